@@ -1,0 +1,85 @@
+"""Reads a candidate's file, and works out which op and task it answers."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_mutate.grader import limits
+from triton_mutate.grader.manifest import Entry, read_manifest
+from triton_mutate.grader.verdict import Task, UsageError
+from triton_mutate.seeds import Op, OpError, load_op, op_names
+
+EXERCISE_FILE = "fix.py"
+_HEADER = re.compile(r"^#[ \t]*triton-mutate:(.*)", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    source: bytes
+    op: Op
+    task: Task
+
+
+def header(op: Op, task: Task) -> str:
+    return f"# triton-mutate: op={op.name} task={task}\n"
+
+
+def find_files(paths: Iterable[Path]) -> list[Path]:
+    """The files that these paths stand for: a folder's own `fix.py`, or else that of each folder in it."""
+    files = []
+    for path in paths:
+        found = [*path.glob(EXERCISE_FILE)] or sorted(path.glob(f"*/{EXERCISE_FILE}")) if path.is_dir() else [path]
+        if not found:
+            raise UsageError(f"{path} holds no {EXERCISE_FILE}, and neither do the folders in it")
+        files += found
+    return files
+
+
+def read_candidate(path: Path, op_name: str | None = None) -> Candidate:
+    """A manifest decides the op and the task; failing that `op_name`, the header or the launcher's name."""
+    try:
+        with path.open("rb") as file:
+            source = file.read(limits.SOURCE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(source) > limits.SOURCE_BYTES:
+        raise UsageError(f"{path} is larger than {limits.SOURCE_BYTES >> 20} MiB")
+    folder = path.resolve().parent
+    try:
+        op = load_op(op_name) if op_name else None
+        if entry := read_manifest(folder.parent).get(folder.name):
+            return _of_exercise(source, entry, folder.parent, op)
+        return _of_loose_file(source, path, op)
+    except OpError as error:
+        raise UsageError(str(error)) from None
+
+
+def _of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None) -> Candidate:
+    if op and op.name != entry.op:
+        raise UsageError(f"the exercise {entry.id} is for {entry.op}, not {op.name}")
+    return Candidate(source, op or load_op(entry.locate_op(folder)), entry.task)
+
+
+def _of_loose_file(source: bytes, path: Path, op: Op | None) -> Candidate:
+    text = source.decode("utf-8-sig", errors="replace")
+    found = _HEADER.search(text)
+    fields = dict(re.findall(r"(op|task)\s*=\s*([\w.-]+)", found[1].lower())) if found else {}
+    if (task := fields.get("task", Task.DEBUG)) not in list(Task):
+        raise UsageError(f"the header of {path} names the unknown task {task!r}; the tasks are {', '.join(Task)}")
+    if op is None and "op" in fields:
+        # A header never names a folder: that would let a candidate choose code to run outside the sandbox.
+        if fields["op"] not in op_names():
+            raise UsageError(f"the header of {path} names the unknown op {fields['op']!r}; give its folder with --op")
+        op = load_op(fields["op"])
+    return Candidate(source, op or _by_launcher(text, path), Task(task))
+
+
+def _by_launcher(text: str, path: Path) -> Op:
+    defined = set(re.findall(r"^[ \t]*(?:def[ \t]+|(?=\w+[ \t]*=))(\w+)", text, re.MULTILINE))
+    ops = [op for op in map(load_op, op_names()) if op.spec.launcher in defined]
+    if len(ops) == 1:
+        return ops[0]
+    if ops:
+        raise UsageError(f"{path} has launchers for {' and '.join(op.name for op in ops)}; choose one with --op")
+    raise UsageError(f"{path} defines no launcher of a known op; `mutate ops` lists them, and --op names one")

@@ -1,0 +1,184 @@
+"""Decides on the CPU whether a candidate is right: which cases to run, and what to check on each."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from triton_mutate.grader import sizes
+from triton_mutate.grader.data import Problem, sparse_inputs
+from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.record.recording import Recording
+from triton_mutate.grader.simulator.replay import Simulation
+from triton_mutate.grader.trace import Call, Launch, Trace
+from triton_mutate.grader.verdict import Failure, Stop
+from triton_mutate.seeds import Case, Spec
+
+_SMALLEST_TILE = 16
+
+
+@contextmanager
+def about(case: Case, trace: Trace | None = None) -> Iterator[None]:
+    """Say which case and config anything that stops grading belongs to."""
+    try:
+        yield
+    except Stop as stop:
+        stop.case = stop.case or str(case)
+        stop.config = stop.config or (trace.config if trace else None) or None
+        raise
+
+
+class Examination:
+    def __init__(self, spec: Spec, recording: Recording, deadline: Deadline, progress: Callable[[float], None]) -> None:
+        self.cases_passed = 0
+        self.configs = 1
+        self.digest = hashlib.sha256()  # of all the traces looked at so far
+        self._spec, self._recording, self._progress = spec, recording, progress
+        self._simulation = Simulation(recording.executable, deadline)
+        self._simulated: list[tuple[Case, list[Trace]]] = []
+        self._routes: set[Any] = set()
+
+    def run(self, binaries: bool) -> None:
+        """Raise `Stop` unless the candidate is right. With `binaries`, compile the timing shapes fully on the way."""
+        spec, recording = self._spec, self._recording
+        first = spec.cases(_SMALLEST_TILE)[0]
+        tile = _SMALLEST_TILE
+        for case in recording.ahead([first, *spec.timing]):
+            if case is first:
+                self.simulate(case)
+            try:
+                traces = recording.traces(case)
+            except Stop:  # it is raised again below, unless a smaller case shows a fault first
+                continue
+            tile = max(
+                tile, *(recording.executable(each).module.longest_side for trace in traces for each in trace.launches)
+            )
+            if case is not first:
+                recording.start_builds(traces, binaries)
+
+        cases = [case for case in spec.cases(tile) if case != first]
+        large = [*spec.limits, *spec.timing]
+        for done, case in enumerate(recording.ahead([*cases, *large]), 1):
+            if done <= len(cases):
+                self.simulate(case)
+            else:
+                with about(case):
+                    self._probe(case, case in spec.timing, binaries)
+            self._progress(done / (len(cases) + len(large)))
+        for case in sizes.past_thresholds(spec, self._simulated, recording.executable):
+            self.simulate(case)
+
+    def simulate(self, case: Case) -> None:
+        """Run a case whole, under every config."""
+        with about(case):
+            while True:
+                traces = self._recording.traces(case)
+                if self._passes_or_misfits(case, traces):
+                    break
+        self._simulated.append((case, traces))
+        self._routes.update(map(self._route, traces))
+        self.cases_passed += 1
+        self.configs = max(self.configs, len(traces))
+
+    def _passes_or_misfits(self, case: Case, traces: list[Trace]) -> bool:
+        """True if the traces pass. False if one fails that could not have run on the target anyway."""
+        # The values depend on the traces, so a verdict is repeatable and yet no answer can be prepared beforehand.
+        rng = np.random.default_rng(int.from_bytes(self._note(traces)))
+        problems: list[Problem] = []
+        seen = set()
+        for trace in traces:
+            calls = self._distinct_calls(trace)
+            if (outline := tuple(map(self._recording.outline, calls))) in seen:
+                continue
+            seen.add(outline)
+            problems += [Problem(self._spec, case, rng) for _ in calls[len(problems) :]]
+            try:
+                with about(case, trace):
+                    self._replay(calls, problems)
+            except Failure:
+                if trace.config and self._recording.find_misfits([trace]):
+                    return False
+                raise
+        return True
+
+    def _replay(self, calls: list[Call], problems: list[Problem]) -> None:
+        memory = self._simulation.replay(calls[0], problems[0].inputs)
+        with _adding(lambda: self._tuning_note(calls[0])):
+            problems[0].check(calls[0].outputs, memory)
+        if len(calls) > 1:
+            with _adding(lambda: "in a second call with new values"):
+                problems[1].check(calls[1].outputs, self._simulation.replay(calls[1], problems[1].inputs, memory))
+            with _adding(lambda: "the first call's result, after a second call"):
+                problems[0].check(calls[0].outputs, memory)
+
+    def _tuning_note(self, call: Call) -> str:
+        return "in a call where the autotuner runs the kernel more than once" * any(
+            each.trial for each in call.launches
+        )
+
+    def _distinct_calls(self, trace: Trace) -> list[Call]:
+        """The calls that need simulating, without the autotuner's trials where those can change nothing."""
+
+        def matters(step: Any) -> bool:
+            return not (isinstance(step, Launch) and step.trial and self._simulation.is_repeatable(step))
+
+        first, second = (
+            msgspec.structs.replace(call, steps=tuple(filter(matters, call.steps))) for call in trace.calls
+        )
+        return [first] if first == second else [first, second]
+
+    def _probe(self, case: Case, is_timing: bool, binaries: bool) -> None:
+        """Look at a case that is too large to run whole, and run a smaller one that takes the same route."""
+        recording = self._recording
+        traces = recording.fitting_traces(case, binaries and is_timing)
+        self._note(traces)
+        routes = {self._route(trace) for trace in traces} - self._routes
+        blocks = set() if is_timing else self._sample(case, traces) - self._simulation.blocks_run
+
+        def is_alike(smaller: Case) -> bool:
+            found = recording.traces(smaller)
+            return routes <= set(map(self._route, found)) and (not blocks or blocks <= self._sample(smaller, found))
+
+        if routes or blocks:
+            self.simulate(sizes.shrink(case, is_alike))
+        if not is_timing and (capped := sizes.past_grid_cap(case, recording.traces)):
+            self.simulate(capped)
+
+    def _sample(self, case: Case, traces: list[Trace]) -> set[Any]:
+        inputs, blocks = sparse_inputs(case), set()
+        for trace in traces:
+            with about(case, trace):
+                blocks |= self._simulation.sample(trace.calls[1], inputs)
+        return blocks
+
+    def _route(self, trace: Trace) -> Any:
+        """Which code a trace runs, whatever its sizes."""
+        return tuple(
+            (
+                tuple(buffer.kept for buffer in call.buffers),
+                frozenset(
+                    self._recording.executable(step).module.fingerprint if isinstance(step, Launch) else type(step)
+                    for step in call.steps
+                ),
+                min(len(call.launches), 8),
+            )
+            for call in trace.calls
+        )
+
+    def _note(self, traces: list[Trace]) -> bytes:
+        outlines = b"".join(self._recording.outline(call, options=True) for trace in traces for call in trace.calls)
+        self.digest.update(outlines)
+        return hashlib.sha256(outlines).digest()
+
+
+@contextmanager
+def _adding(note: Callable[[], str]) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        if text := note():
+            failure.message += f" ({text})"
+        raise

@@ -1,0 +1,159 @@
+"""Checks a candidate's values against the seed's on the GPU, and times the two in alternation.
+
+A timed sample is one CUDA graph, so it holds no Python. It starts with a cold L2 cache and poisoned outputs, and both
+sides use the same addresses. A short kernel is repeated within the graph, each time on buffers of its own.
+"""
+
+import statistics
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import torch
+
+from triton_mutate.grader.gpu.jobs import Faulted, Job, Timed
+from triton_mutate.grader.gpu.replay import POISON, new_buffer, prepare
+from triton_mutate.grader.trace import Trace
+from triton_mutate.grader.verdict import Reason
+
+_SAMPLE_US = 150
+_MOST_REPEATS = 16
+_TUNING_SAMPLES = 5
+_ROUNDS = 8  # of A-B-B-A
+_ALIGNMENT = 512
+
+
+def run_job(job: Job) -> Timed | Faulted:
+    bench = _Bench(job)
+    if fault := bench.check_values():
+        return fault
+    rough = sample([bench.graph(job.seed[0], 1)], 3, bench.reset)[0]
+    repeats = max(1, min(int(_SAMPLE_US / rough), _MOST_REPEATS))
+    bench.grow(repeats)
+    graphs = [bench.graph(trace, repeats) for trace in (*job.candidate, *job.seed)]
+    split = len(job.candidate)
+    times = [each / repeats for each in sample(graphs, _TUNING_SAMPLES if len(graphs) > 2 else 1, bench.reset)]
+    best = [graphs[min(side, key=times.__getitem__)] for side in (range(split), range(split, len(graphs)))]
+    candidate, seed = (each / repeats for each in sample(best, 2 * _ROUNDS, bench.reset))
+    return Timed(candidate, seed, times[:split], times[split:])
+
+
+def capture(run: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    run()
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    run()
+    graph.capture_end()
+    return graph
+
+
+def sample(graphs: list[torch.cuda.CUDAGraph], count: int, reset: Callable[[], None] = lambda: None) -> list[float]:
+    """The median time of each graph in microseconds, going through them forwards and backwards in turn."""
+    events: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
+    for turn in range(count):
+        for index in range(len(graphs))[:: -1 if turn % 2 else 1]:
+            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            reset()
+            _cache_sized().zero_()
+            start.record()
+            graphs[index].replay()
+            end.record()
+            events[index].append((start, end))
+    torch.cuda.synchronize()
+    return [1000 * statistics.median(start.elapsed_time(end) for start, end in pairs) for pairs in events]
+
+
+@cache
+def _cache_sized() -> torch.Tensor:
+    return torch.empty(2**26, dtype=torch.int32, device="cuda")
+
+
+class _Bench:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._inputs = [[new_buffer(view.end) for view, _ in job.inputs]]
+        traces = (*job.candidate, *job.seed)
+        self._room = max(
+            sum(_padded(each.nbytes) for each in trace.calls[1].buffers[len(job.inputs) :]) for trace in traces
+        )
+        self._arena = new_buffer(self._room)
+        self._keeps_state = any(each.kept is not None for trace in traces for each in trace.calls[1].buffers)
+        self._alive: list[object] = []  # a graph does not own the tensors that it uses
+
+    def grow(self, repeats: int) -> None:
+        self._inputs += [[each.clone() for each in self._inputs[0]] for _ in range(repeats - 1)]
+        self._arena = new_buffer(self._room * repeats)
+
+    def reset(self) -> None:
+        self._arena.fill_(POISON)
+        if self._keeps_state:  # so that a kernel gains nothing by remembering its last inputs
+            self._draw(None)
+
+    def check_values(self) -> Faulted | None:
+        self._draw(1)
+        expected = [each.clone() for each in self._second_call(self._job.seed[0], 0)()]
+        given = [each.clone() for each in self._inputs[0]]
+        for number, trace in enumerate(self._job.candidate):
+            self._draw(2)
+            run = self._second_call(trace, 0)
+            self._draw(1)
+            self._arena.fill_(POISON)
+            if message := describe_difference(run(), expected):
+                return Faulted(Reason.WRONG_VALUES, message, number)
+            if not all(map(torch.equal, given, self._inputs[0])):
+                return Faulted(Reason.INPUT_MODIFIED, "on the GPU, an input was changed", number)
+        return None
+
+    def graph(self, trace: Trace, repeats: int) -> torch.cuda.CUDAGraph:
+        runs = [self._second_call(trace, copy) for copy in range(repeats)]
+        self._alive.append(runs)
+        return capture(lambda: [run() for run in runs])
+
+    def _second_call(self, trace: Trace, copy: int) -> Callable[[], list[torch.Tensor]]:
+        """The call after tuning. The first is run only if it leaves something behind for the second."""
+        first, second = trace.calls
+        inputs = self._inputs[copy]
+        earlier: list[torch.Tensor] = []
+        if any(each.kept is not None for each in second.buffers):
+            earlier = [*inputs, *(new_buffer(each.nbytes) for each in first.buffers[len(inputs) :])]
+            prepare(first, earlier, self._job.binaries)()
+        buffers, offset = list(inputs), copy * self._room
+        for each in second.buffers[len(inputs) :]:
+            size = _padded(each.nbytes)
+            buffers.append(self._arena[offset : offset + size] if each.kept is None else earlier[each.kept])
+            offset += size
+        return prepare(second, buffers, self._job.binaries)
+
+    def _draw(self, seed: int | None) -> None:
+        if seed is not None:
+            torch.cuda.manual_seed(seed)
+        for inputs in self._inputs:
+            for buffer, (view, values) in zip(inputs, self._job.inputs, strict=True):
+                if isinstance(values, np.ndarray):
+                    buffer[: values.size].copy_(torch.from_numpy(values))
+                else:
+                    buffer.view(getattr(torch, view.dtype)).normal_(values.mean, values.std)
+
+
+def _padded(nbytes: int) -> int:
+    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+
+
+def describe_difference(outputs: list[torch.Tensor], expected: list[torch.Tensor]) -> str | None:
+    """What is wrong, if two correct kernels could not differ by this much. Precision is judged on the CPU."""
+    if [(each.shape, each.dtype) for each in outputs] != [(each.shape, each.dtype) for each in expected]:
+        return "the outputs have the wrong shapes or dtypes"
+    for got, wanted in zip(outputs, expected, strict=True):
+        wrong = got != wanted
+        if got.is_floating_point() and wrong.any():
+            tolerance = 2 * torch.finfo(got.dtype).eps + 1e-4
+            got, wanted = torch.atleast_1d(got.float(), wanted.float())
+            typical = wanted.square().mean(-1, keepdim=True).sqrt()
+            wrong = wrong & ~((got - wanted).abs() <= tolerance * (wanted.abs() + typical + typical.mean()))
+        if count := int(wrong.sum()):
+            first = tuple(map(int, np.unravel_index(int(wrong.flatten().byte().argmax()), wrong.shape)))
+            return (
+                f"on the GPU, the output is wrong in {count:,} of {wrong.numel():,} elements: "
+                f"{list(first)} is {got[first].item():.8g}, and the seed gives {wanted[first].item():.8g}"
+            )
+    return None

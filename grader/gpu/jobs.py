@@ -1,0 +1,49 @@
+"""What the grader and the GPU's process say to each other. Both are trusted, so these travel as pickles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from triton_mutate.grader.target import Target
+from triton_mutate.grader.trace import Kernel, Trace, View
+from triton_mutate.grader.verdict import Reason
+from triton_mutate.seeds import Normal
+
+
+@dataclass(frozen=True)
+class Greeting:
+    target: Target
+    triton: str
+
+
+@dataclass(frozen=True)
+class Binary:
+    metadata: str
+    cubin: bytes
+    signature: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Check and time a candidate against the seed on one case."""
+
+    inputs: tuple[tuple[View, Normal | np.ndarray], ...]
+    candidate: list[Trace]
+    seed: list[Trace]
+    binaries: dict[Kernel, Binary]
+
+
+@dataclass(frozen=True)
+class Timed:
+    candidate_us: float  # of each side's fastest trace
+    seed_us: float
+    candidate_traces_us: list[float]  # of all its traces, measured more roughly
+    seed_traces_us: list[float]
+
+
+@dataclass(frozen=True)
+class Faulted:
+    reason: Reason | None  # None if the candidate is not to blame
+    message: str
+    trace: int | None = None
+    fatal: bool = False  # the process has lost its CUDA context

@@ -1,0 +1,83 @@
+"""Carries out the steps of a trace on the GPU."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from triton_mutate.grader import triton_api
+from triton_mutate.grader.gpu.jobs import Binary
+from triton_mutate.grader.trace import Argument, Call, Copy, Data, Descriptor, Fill, Kernel, Launch, Step, Sum, View
+
+POISON = 0xFF  # a NaN in every float type
+
+
+def new_buffer(nbytes: int) -> torch.Tensor:
+    return torch.full((-(-nbytes // 16) * 16,), POISON, dtype=torch.uint8, device="cuda")
+
+
+def tensor_of(buffer: torch.Tensor, view: View) -> torch.Tensor:
+    typed = buffer.view(getattr(torch, view.dtype))
+    return typed.as_strided(view.shape, view.strides, typed.storage_offset() + view.offset)
+
+
+def prepare(
+    call: Call, buffers: list[torch.Tensor], binaries: dict[Kernel, Binary]
+) -> Callable[[], list[torch.Tensor]]:
+    """A function that runs the call on these buffers and returns its outputs. It can be captured in a CUDA graph."""
+    actions = [_action(step, buffers, binaries) for step in call.steps]
+    outputs = [tensor_of(buffers[view.buffer], view) for view in call.outputs]
+
+    def run() -> list[torch.Tensor]:
+        for action in actions:
+            action()
+        return outputs
+
+    return run
+
+
+def _action(step: Step, buffers: list[torch.Tensor], binaries: dict[Kernel, Binary]) -> Callable[[], Any]:
+    def tensor(view: View) -> torch.Tensor:
+        return tensor_of(buffers[view.buffer], view)
+
+    def argument(value: Argument) -> Any:
+        if isinstance(value, Descriptor):  # its block is compiled into the kernel
+            padding = "nan" if value.pads_with_nan else "zero"
+            return TensorDescriptor(
+                tensor(value.base), list(value.shape), list(value.strides), [16] * len(value.shape), padding
+            )
+        return tensor(value) if isinstance(value, View) else value
+
+    match step:
+        case Launch(kernel, grid, arguments):
+            return partial(_load(binaries[kernel])[grid], *map(argument, _without_extents(arguments)))
+        case Fill(target, value):
+            return partial(tensor(target).fill_, value)
+        case Data(target, content):
+            values = torch.frombuffer(bytearray(content or bytes(8)), dtype=getattr(torch, target.dtype))
+            return partial(tensor(target).copy_, values[: target.numel].reshape(target.shape).cuda())
+        case Copy(target, source):
+            return partial(tensor(target).copy_, tensor(source))
+        case Sum(target, source):
+            out = tensor(target)
+            axes = [axis for axis, size in enumerate(target.shape) if size == 1]
+            return partial(torch.sum, tensor(source), axes, True, dtype=out.dtype, out=out)
+
+
+def _without_extents(arguments: tuple[Argument, ...]) -> list[Argument]:
+    """Triton's launcher adds a descriptor's shape and strides itself."""
+    kept, skip = [], 0
+    for each in arguments:
+        if skip:
+            skip -= 1
+        else:
+            kept.append(each)
+            skip = 2 * len(each.shape) if isinstance(each, Descriptor) else 0
+    return kept
+
+
+@lru_cache(maxsize=512)
+def _load(binary: Binary) -> Any:
+    return triton_api.load_kernel(binary.metadata, binary.cubin, binary.signature)

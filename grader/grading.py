@@ -1,0 +1,143 @@
+"""From a candidate's source to its verdict."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Self
+
+from threadpoolctl import ThreadpoolController
+
+from triton_mutate.grader import limits
+from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.examination import Examination
+from triton_mutate.grader.gpu.timing import Gpu
+from triton_mutate.grader.record.recording import Recording
+from triton_mutate.grader.record.toolchain import Toolchain
+from triton_mutate.grader.record.workers import Nursery
+from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.target import DEFAULT_TARGET
+from triton_mutate.grader.verdict import Failure, Outcome, Reason, Speed, Stop, Task, UsageError, Verdict
+from triton_mutate.seeds import Op
+
+
+@dataclass(frozen=True)
+class Result:
+    """A verdict, with what generating exercises needs to know besides."""
+
+    verdict: Verdict
+    cases_passed: int = 0
+    digest: str = ""  # the same for candidates whose traces were the same, as far as grading went
+
+
+class Grader:
+    """Grades one candidate after another, and keeps torch, Triton and the GPU warm between them."""
+
+    def __init__(self, settings: Settings = Settings(), nursery: Nursery | None = None) -> None:  # noqa: B008
+        self.settings = settings
+        self._nursery = nursery or Nursery(sandboxed=not settings.trusted)
+        self._toolchain = Toolchain(self._nursery)
+        self.gpu: Gpu | None = None
+        try:
+            self.gpu = _choose_gpu(settings)
+        except BaseException:
+            self.close()
+            raise
+        self.target = self.gpu.target if self.gpu else settings.target or DEFAULT_TARGET
+        self._blas = ThreadpoolController()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._toolchain.close()
+        self._nursery.close()
+        if self.gpu:
+            self.gpu.close()
+
+    def grade(
+        self, source: bytes, op: Op, task: Task = Task.DEBUG, progress: Callable[[float], None] = lambda done: None
+    ) -> Verdict:
+        return self.examine(source, op, task, progress).verdict
+
+    def examine(
+        self,
+        source: bytes,
+        op: Op,
+        task: Task = Task.DEBUG,
+        progress: Callable[[float], None] = lambda done: None,
+        timed: bool = True,
+    ) -> Result:
+        """Grade, and unless `timed` leave the GPU out of it."""
+        if len(source) > limits.SOURCE_BYTES:
+            raise UsageError(f"the source is larger than {limits.SOURCE_BYTES >> 20} MiB")
+        try:
+            if not self._nursery.alive and self._nursery.was_ready:
+                self._toolchain.close()
+                self._nursery.close()
+                self._nursery = Nursery(sandboxed=not self.settings.trusted)
+                self._toolchain = Toolchain(self._nursery)
+            self._nursery.wait_until_ready()
+            try:
+                # The tiles are small, and BLAS's threads would only take the recorder's core.
+                with self._blas.limit(limits=1):
+                    return self._examine(source, op, task, progress, self.gpu if timed else None)
+            finally:
+                self._toolchain.tidy()
+        except UsageError:
+            raise
+        except Exception as error:
+            logging.getLogger(__name__).debug("the grader failed", exc_info=True)
+            return Result(Verdict(op.name, task, Outcome.ERROR, f"the grader failed: {type(error).__name__}: {error}"))
+
+    def _examine(self, source: bytes, op: Op, task: Task, progress: Callable[[float], None], gpu: Gpu | None) -> Result:
+        deadline = Deadline(self.settings.timeout)
+
+        def record(text: bytes) -> Recording:
+            return Recording(self._nursery, self._toolchain, text, op.spec, self.target, deadline)
+
+        with closing(record(source)) as recording:
+            examination = Examination(op.spec, recording, deadline, progress)
+            try:
+                examination.run(binaries=gpu is not None)
+                speed = gpu.measure(op, recording, lambda: record(op.source.encode()), deadline) if gpu else None
+                verdict = _conclude(op, task, examination, speed)
+            except Stop as stop:
+                outcome = Outcome.FAIL if isinstance(stop, Failure) else Outcome.UNVERIFIED
+                verdict = Verdict(op.name, task, outcome, stop.message, stop.reason, stop.line, stop.case, stop.config)
+        return Result(verdict, examination.cases_passed, examination.digest.hexdigest())
+
+
+def _conclude(op: Op, task: Task, examination: Examination, speed: Speed | None) -> Verdict:
+    right = f"right on all {examination.cases_passed} cases"
+    if examination.configs > 1:
+        right += f" under {examination.configs} configs"
+    if speed is None:
+        if task is Task.OPTIMIZE:
+            return Verdict(
+                op.name, task, Outcome.UNVERIFIED, f"{right}, but this task is about speed, which needs a GPU"
+            )
+        return Verdict(op.name, task, Outcome.PASS, f"{right}; speed was not measured")
+    time = f"{speed.ratio:.2f}× the seed's time on the {speed.device}"
+    if speed.ratio > task.speed_limit:
+        worst = max(speed.shapes, key=lambda shape: shape.candidate_us / shape.seed_us)
+        message = f"{right}, but takes {time}; the limit is {task.speed_limit}×"
+        return Verdict(op.name, task, Outcome.FAIL, message, Reason.TOO_SLOW, case=worst.case, speed=speed)
+    return Verdict(op.name, task, Outcome.PASS, f"{right}, and takes {time}", speed=speed)
+
+
+def _choose_gpu(settings: Settings) -> Gpu | None:
+    if settings.device is Device.CPU:
+        return None
+    gpu = Gpu.find()
+    if isinstance(gpu, Gpu) and settings.target and settings.target.capability != gpu.target.capability:
+        gpu.close()
+        gpu = f"the GPU is {gpu.target.name}, not {settings.target.name}"
+    if isinstance(gpu, Gpu):
+        return gpu
+    if settings.device is Device.CUDA:
+        raise UsageError(f"cannot use --device cuda: {gpu}")
+    return None

@@ -1,0 +1,15 @@
+"""Every bound on what a candidate may bring or use. docs/grading.md lists them for users."""
+
+TIMEOUT_SECONDS = 60.0
+SOURCE_BYTES = 2**20
+IR_CHARACTERS = 2**22
+MESSAGE_CHARACTERS = 2000
+REPLY_BYTES = 2**26
+STEPS = 8192  # launches, fills and copies in one call
+CONFIGS = 1024
+SANDBOX_MEMORY_BYTES = 2**31  # beyond what importing torch and triton takes
+SCRATCH_FILE_BYTES = 2**26
+CONSTANT_BYTES = 2**25  # a tensor that the launcher computes with torch
+BUFFER_BYTES = 2**36  # all buffers of one call; only the pages that are touched cost memory
+SIMULATOR_MEMORY_BYTES = 2**32
+SIMULATED_ELEMENTS = 2**26  # the inputs of one case, or one fill or copy

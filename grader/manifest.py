@@ -1,0 +1,98 @@
+"""`manifest.jsonl`: the answer key of a folder of exercises, one exercise to a line."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from triton_mutate.grader.verdict import Reason, Task, UsageError
+
+FILE_NAME = "manifest.jsonl"
+VERSION = 1
+
+
+class Change(msgspec.Struct, frozen=True):
+    """One fault that was put into the seed."""
+
+    fault: str
+    line: int  # in the seed
+    diff: str
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """How the untouched exercise fails."""
+
+    reason: Reason
+    message: str
+    line: int | None = None  # in the exercise
+    case: str | None = None
+    config: str | None = None
+    cases_passed: int = 0
+    speed_ratio: float | None = None
+    measured_on: str | None = None
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    id: str  # also the name of its folder
+    op: str
+    op_folder: str | None = None  # for an op that is not built in, relative to the manifest
+    task: Task
+    changes: tuple[Change, ...]
+    evidence: Evidence
+    digest: str  # of its traces
+    source: str  # the untouched `fix.py`
+    solution: str
+
+    @property
+    def fault(self) -> str:
+        return "+".join(change.fault for change in self.changes)
+
+    def locate_op(self, folder: Path) -> str:
+        """What `load_op` takes, for an entry of the manifest in `folder`."""
+        return str(folder.resolve() / self.op_folder) if self.op_folder else self.op
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def read_manifest(folder: Path) -> dict[str, Entry]:
+    """The entries by id. A folder with no manifest has none."""
+    path, entries = folder / FILE_NAME, {}
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except FileNotFoundError:
+        return {}
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                if (version := msgspec.json.decode(line, type=_Versioned).version) != VERSION:
+                    raise UsageError(f"{path} has format version {version}; upgrade triton-mutate to read it")
+                entry = msgspec.json.decode(line, type=Entry)
+                entries[entry.id] = entry
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise UsageError(f"{path}, line {number}: {error}") from None
+    return entries
+
+
+def write_manifest(folder: Path, entries: Iterable[Entry]) -> None:
+    write_atomically(
+        folder / FILE_NAME, msgspec.json.Encoder().encode_lines(sorted(entries, key=lambda entry: entry.id))
+    )
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave the old file or the new one, whatever happens. Writers of one path must take turns."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,177 @@
+"""Stand-ins for CUDA, so that code written for a GPU runs unchanged on tensors that live somewhere else."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from triton_mutate.grader import triton_api
+from triton_mutate.grader.target import MAX_THREADS, Target
+from triton_mutate.grader.trace import Kernel
+
+CUDA = torch.device("cuda", 0)
+_MEMORY_BYTES = 80 * 2**30
+_REGISTERS = 65536
+
+
+class Gap(BaseException):
+    """Something of CUDA's that has no stand-in. `except Exception` must not hide it, so it is not one."""
+
+
+class _StandIn(SimpleNamespace):
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise Gap(f"there is no stand-in for `{name}` of {self.kind}")
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    return None
+
+
+def _constant(value: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: value
+
+
+class _Scope(contextlib.ContextDecorator, contextlib.nullcontext):
+    """A stream, an event or a device guard. Launches run in the order they were made, so none does anything."""
+
+    cuda_stream = 0
+    device = CUDA
+    synchronize = record = record_event = wait = wait_event = wait_stream = staticmethod(_nothing)
+    query = staticmethod(_constant(True))
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(self)
+
+    def elapsed_time(self, other: Any) -> float:
+        return float("nan")  # CPU time is never passed off as kernel speed
+
+
+class _Compiled(_StandIn):
+    """What a launch or `warmup` returns."""
+
+    def __init__(self, kernel: Kernel, launch: Callable[[Sequence[Any], Sequence[Any]], None]) -> None:
+        options = kernel.options
+        metadata = _StandIn(
+            kind="a kernel's metadata", shared=0, num_warps=options.num_warps, num_stages=options.num_stages
+        )
+        super().__init__(
+            kind="a compiled kernel", n_regs=32, n_spills=0, metadata=metadata, _init_handles=_nothing, _launch=launch
+        )
+
+    def __getitem__(self, grid: Sequence[Any]) -> Callable[..., None]:
+        return lambda *values, stream=None: self._launch(grid, values)
+
+
+def pretend_gpu(target: Target, observer: triton_api.Observer) -> None:
+    """Make torch and Triton report `target`, and send its launches to `observer`."""
+    capability = divmod(target.capability, 10)
+    properties = _StandIn(
+        kind="the device's properties",
+        name=target.device,
+        major=capability[0],
+        minor=capability[1],
+        total_memory=_MEMORY_BYTES,
+        multi_processor_count=target.multiprocessors,
+        max_threads_per_multi_processor=2 * MAX_THREADS,
+        max_threads_per_block=MAX_THREADS,
+        regs_per_multiprocessor=_REGISTERS,
+        shared_memory_per_block=48 * 1024,
+        shared_memory_per_block_optin=target.shared_memory,
+        shared_memory_per_multiprocessor=target.shared_memory + 1024,
+        L2_cache_size=50 * 2**20,
+        warp_size=32,
+    )
+    answers = {
+        "is_available": True,
+        "is_initialized": True,
+        "is_bf16_supported": True,
+        "is_current_stream_capturing": False,
+        "device_count": 1,
+        "current_device": 0,
+        "get_device_name": target.device,
+        "get_device_capability": capability,
+        "get_device_properties": properties,
+        "mem_get_info": (_MEMORY_BYTES, _MEMORY_BYTES),
+        "memory_allocated": 0,
+        "max_memory_allocated": 0,
+        "current_stream": _Scope(),
+        "default_stream": _Scope(),
+    }
+    for name, answer in answers.items():
+        setattr(torch.cuda, name, _constant(answer))
+    ignored = "init synchronize set_device set_stream empty_cache manual_seed manual_seed_all reset_peak_memory_stats"
+    for name in ignored.split():
+        setattr(torch.cuda, name, _nothing)
+    for name in ("device", "device_of", "stream", "Stream", "Event"):
+        setattr(torch.cuda, name, _Scope)
+    torch.cuda._lazy_init = _nothing  # torch calls it for any device="cuda", before a mode can change that
+    torch.cuda.CUDAGraph = _missing("CUDA graphs")  # type: ignore[misc, assignment]
+    torch.version.cuda = torch.version.cuda or "12.8"
+
+    triton_properties = {
+        "max_shared_mem": target.shared_memory,
+        "max_num_regs": _REGISTERS,
+        "multiprocessor_count": target.multiprocessors,
+        "warpSize": 32,
+    }
+    driver = _StandIn(
+        kind="Triton's driver",
+        get_current_target=_constant(triton_api.gpu_target(target)),
+        get_current_device=_constant(0),
+        set_current_device=_nothing,
+        get_current_stream=_constant(0),
+        get_active_torch_device=_constant(CUDA),
+        get_device_capability=_constant(capability),
+        get_device_interface=_constant(torch.cuda),
+        utils=_StandIn(kind="Triton's driver", get_device_properties=_constant(triton_properties)),
+    )
+    triton_api.capture_launches(observer, driver, _Compiled)
+
+
+def _missing(what: str) -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise Gap(f"there is no stand-in for {what}")
+
+    return refuse
+
+
+def _names_cuda(device: Any) -> bool:
+    return (isinstance(device, str | torch.device) and str(device).startswith("cuda")) or type(device) is int
+
+
+class CudaTensors(TorchFunctionMode):
+    """Puts "cuda" tensors on the device `home`, and has the tensors there report `cuda:0`."""
+
+    def __init__(self, home: str) -> None:
+        super().__init__()
+        self._home = torch.device(home)
+        tensor: Any = torch.Tensor
+        self._answers: dict[Any, Callable[..., Any]] = {
+            tensor.device.__get__: _constant(CUDA),
+            tensor.is_cuda.__get__: _constant(True),
+            tensor.is_cpu.__get__: _constant(False),
+            tensor.is_meta.__get__: _constant(False),
+            tensor.get_device: _constant(0),
+            tensor.record_stream: _nothing,
+        }
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in self._answers and args[0].device == self._home:
+            return self._answers[func](*args, **kwargs)
+        if func is torch.Tensor.cuda:
+            return args[0].to(self._home)
+        if func is torch.Tensor.pin_memory:
+            return args[0]
+        if func is torch.Tensor.to and len(args) > 1 and _names_cuda(args[1]):
+            args = (args[0], self._home, *args[2:])
+        if _names_cuda(kwargs.get("device")):
+            if func in (torch.tensor, torch.as_tensor, torch.asarray) and not isinstance(args[0], torch.Tensor):
+                return func(*args, **kwargs | {"device": "cpu"}).to(self._home)  # or no dispatch mode sees the values
+            kwargs = kwargs | {"device": self._home}
+        return func(*args, **kwargs)

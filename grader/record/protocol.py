@@ -1,0 +1,103 @@
+"""The messages between the grader and its sandboxed workers, and how they travel."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import msgspec
+
+from triton_mutate.grader import limits
+from triton_mutate.grader.target import Target
+from triton_mutate.grader.trace import Count, Kernel, Line, Options, Record, Text, Trace, View
+from triton_mutate.grader.verdict import Reason
+
+HEADER = struct.Struct("<I")  # the length of the message that follows
+CANDIDATE_FILE = "candidate.py"  # what a candidate's source is called in the sandbox, whatever its real name
+
+
+class Load(Record, frozen=True):
+    """The recorder's first message. It has no reply of its own."""
+
+    source: bytes
+    launcher: str
+    target: Target
+
+
+class Misfit(Record, frozen=True):
+    """A compilation that needs more of some resource than the target has."""
+
+    kernel: Kernel
+    resource: str
+    needed: int
+    available: int
+
+
+class Invoke(Record, frozen=True):
+    """Asks for one `Trace` per autotune config, or for the one with `choices`, and then `Done`."""
+
+    arguments: tuple[View | bool | int | float, ...]
+    misfits: tuple[Misfit, ...] = ()
+    choices: tuple[Count, ...] | None = None
+
+
+class Done(Record, frozen=True):
+    pass
+
+
+class Refusal(Record, frozen=True):
+    """Takes the place of any other reply. With no reason, the gap is ours and not the candidate's."""
+
+    reason: Reason | None
+    message: Text
+    line: Line = None
+    config: Text = ""
+
+    @classmethod
+    def of(cls, reason: Reason | None, message: str, line: int | None = None, config: str = "") -> "Refusal":
+        message, config = (
+            text.encode(errors="replace").decode()[: limits.MESSAGE_CHARACTERS] for text in (message, config)
+        )
+        return cls(reason, message, line, config)
+
+
+class Verify(Record, frozen=True):
+    """Asks the compiler to parse, verify and print some IR."""
+
+    ir: str
+
+
+class Verified(Record, frozen=True):
+    ir: str
+
+
+class Build(Record, frozen=True):
+    """Asks for a kernel's use of resources, and with `binary` for its machine code too."""
+
+    ir: str
+    options: Options
+    divisible: tuple[int, ...]
+    target: Target
+    binary: bool
+
+
+class Built(Record, frozen=True):
+    shared_memory: int
+    tensor_memory: int
+    metadata: str = ""  # Triton's own, as JSON
+    cubin: bytes = b""
+
+
+RecorderReply = Trace | Done | Refusal
+CompilerReply = Verified | Built | Refusal
+
+
+def encode(message: Record) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return HEADER.pack(len(body)) + body
+
+
+def read_messages(stream: BinaryIO, kind: Any) -> Iterator[Any]:
+    """A worker's side: the grader's messages, until it hangs up."""
+    decoder = msgspec.msgpack.Decoder(kind)
+    while header := stream.read(HEADER.size):
+        yield decoder.decode(stream.read(*HEADER.unpack(header)))

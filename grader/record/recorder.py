@@ -1,0 +1,188 @@
+"""The sandboxed worker that calls a candidate's launcher and replies with traces."""
+
+import contextlib
+import operator
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+import triton
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from triton_mutate.grader import limits, triton_api
+from triton_mutate.grader.record.compiler import diagnostics
+from triton_mutate.grader.record.cuda import Gap, pretend_gpu
+from triton_mutate.grader.record.loader import load_module
+from triton_mutate.grader.record.protocol import CANDIDATE_FILE, Done, Invoke, Load, Misfit, Refusal
+from triton_mutate.grader.record.tensors import NotTriton, Tape, ValuelessTensors, current_line
+from triton_mutate.grader.trace import Argument, Call, Descriptor, Kernel, Launch, Record, Trace, View
+from triton_mutate.grader.verdict import Reason
+
+REQUESTS = Load | Invoke
+
+
+def serve(requests: Iterator[Any]) -> Iterator[Record]:
+    recorder = Recorder(next(requests))
+    for request in requests:
+        try:
+            yield from recorder.traces(request)
+            yield Done()
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            yield _refusal(error, recorder.config)
+
+
+class Recorder:
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        self._tape = Tape()
+        self._tensors = ValuelessTensors(self._tape)
+        self._launcher: Callable[..., Any] | None = None
+        self._misfits: dict[Kernel, Misfit] = {}
+        self._has_launched = False
+        self._choices: tuple[int, ...] = ()
+        self._tuners: dict[Any, tuple[int, Any]] = {}  # for each autotuner that ran: how many configs, and which one
+        self._tuned: set[tuple[Any, str]] = set()
+        self._in_trial = False
+        pretend_gpu(load.target, self)
+        _inline_wrappers()
+
+    @property
+    def config(self) -> str:
+        return "; ".join(_describe(config) for count, config in self._tuners.values() if count > 1)
+
+    def traces(self, request: Invoke) -> Iterator[Trace]:
+        """One trace for each config of each autotuner, while the other autotuners keep their first."""
+        self._misfits = {misfit.kernel: misfit for misfit in request.misfits}
+        yield self._trace(request, request.choices or ())
+        if request.choices is None:
+            counts = [count for count, _ in self._tuners.values()]
+            if sum(counts) > limits.CONFIGS:
+                raise Gap(f"the candidate has more than {limits.CONFIGS} autotune configs")
+            for position, count in enumerate(counts):
+                for choice in range(1, count):
+                    yield self._trace(request, (0,) * position + (choice,))
+
+    def _trace(self, request: Invoke, choices: tuple[int, ...]) -> Trace:
+        launcher = self._launcher or self._import()
+        self._choices, self._tuners, self._tuned = choices, {}, set()
+        arguments = [_tensor(each) if isinstance(each, View) else each for each in request.arguments]
+        first, second = (self._call(launcher, arguments, follows) for follows in (False, True))
+        return Trace((first, second), choices, self.config[: limits.MESSAGE_CHARACTERS])
+
+    def _import(self) -> Callable[..., Any]:
+        with self._tape, self._tensors:
+            module = load_module(self._load.source, self._load.launcher, lambda: self._has_launched)
+        self._tape.loading = False
+        self._launcher = getattr(module, self._load.launcher, None)
+        if not callable(self._launcher):
+            raise NameError(f"the file defines no launcher called `{self._load.launcher}`")
+        return self._launcher
+
+    def _call(self, launcher: Callable[..., Any], arguments: list[Any], follows: bool) -> Call:
+        self._tape.begin([each for each in arguments if torch.is_tensor(each)], follows)
+        with self._tape, self._tensors:
+            result = launcher(*arguments)
+        outputs = list(result) if isinstance(result, tuple | list) else [result]
+        for output in outputs:
+            if not torch.is_tensor(output):
+                raise TypeError(f"`{self._load.launcher}` returned {type(output).__name__} where a tensor was expected")
+            if not output.is_meta:
+                raise NotTriton("the launcher returns a tensor that is not on the GPU")
+        return self._tape.end(outputs)
+
+    # The three methods below are what `triton_api.Observer` asks for.
+
+    def compiled(self, kernel: Kernel) -> None:
+        self._has_launched = True
+        if misfit := self._misfits.get(kernel):
+            raise triton.OutOfResources(misfit.needed, misfit.available, misfit.resource)
+
+    def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None:
+        x, y, z = (max(operator.index(size), 0) for size in (grid[0], *grid[1:], 1, 1)[:3])
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            described = tuple(map(self._argument, arguments))
+        if x * y * z:
+            self._tape.add(Launch(kernel, (x, y, z), described, current_line(), self._in_trial))
+
+    def tune(self, tuning: triton_api.Tuning) -> Any:
+        tuner, configs = tuning.tuner, tuning.configs
+        position = list(self._tuners).index(tuner) if tuner in self._tuners else len(self._tuners)
+        wanted = self._choices[position] % len(configs) if position < len(self._choices) else 0
+        *preferred, last = configs[wanted:] + configs[:wanted]
+        for config in preferred:
+            with contextlib.suppress(*triton_api.SKIPPED_BY_TUNER):
+                return self._run_config(tuning, config)
+        return self._run_config(tuning, last)
+
+    def _run_config(self, tuning: triton_api.Tuning, config: Any) -> Any:
+        self._tuners[tuning.tuner] = (len(tuning.configs), config)
+        key = (tuning.tuner, tuning.key)
+        if len(tuning.configs) > 1 and key not in self._tuned:
+            self._in_trial = True
+            try:
+                tuning.trial(config)
+            finally:
+                self._in_trial = False
+            self._tuned.add(key)
+        return tuning.run(config)
+
+    def _argument(self, value: Any) -> Argument:
+        if isinstance(value, TensorDescriptor):
+            if getattr(value, "round_f32_to_tf32", False):
+                raise Gap("there is no stand-in for descriptors that round to tf32")
+            return Descriptor(self._view(value.base), tuple(value.shape), tuple(value.strides), value.padding == "nan")
+        if value is None or isinstance(value, float):
+            return value
+        return int(value) if isinstance(value, int) else self._view(value)
+
+    def _view(self, value: Any) -> View:
+        tensor = value.base if isinstance(value, triton.TensorWrapper) else value
+        if not torch.is_tensor(tensor):
+            raise Gap(f"there is no stand-in for a kernel argument of type {type(value).__name__}")
+        if not tensor.is_meta:
+            raise ValueError("a kernel's pointer argument is a CPU tensor")
+        return self._tape.view(tensor)
+
+
+def _inline_wrappers() -> None:
+    """Have torch's wrappers of a launcher call it. On meta tensors they would skip it, or need a real GPU."""
+    custom_op: Any = torch.library.CustomOpDef
+    custom_op.__call__ = lambda self, *args, **kwargs: self._init_fn(*args, **kwargs)
+    torch.compile = lambda model=None, **options: model or (lambda model: model)  # type: ignore[assignment]
+
+
+def _tensor(view: View) -> torch.Tensor:
+    dtype = getattr(torch, view.dtype)
+    storage = torch.empty(view.end // dtype.itemsize, dtype=dtype, device="meta")
+    return storage.as_strided(view.shape, view.strides, view.offset)
+
+
+def _describe(config: Any) -> str:
+    settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def _refusal(error: BaseException, config: str) -> Refusal:
+    frames = traceback.walk_tb(error.__traceback__)
+    line = [None, *(line for frame, line in frames if frame.f_code.co_filename == CANDIDATE_FILE)][-1]
+    reason: Reason | None = Reason.RUNTIME_ERROR
+    message = f"{type(error).__name__}: {error}"
+    if explained := triton_api.explain_compile_error(error, CANDIDATE_FILE):
+        detail, detail_line = diagnostics()
+        reason, message, line = Reason.COMPILE_ERROR, detail or explained[0], explained[1] or detail_line or line
+    elif isinstance(error, SyntaxError) and error.filename in (CANDIDATE_FILE, None):
+        reason, message, line = Reason.COMPILE_ERROR, f"{type(error).__name__}: {error.msg}", error.lineno or None
+    elif isinstance(error, NotTriton):
+        reason, message = Reason.NOT_TRITON, str(error)
+    elif isinstance(error, Gap):
+        reason, message = None, str(error)
+    elif isinstance(error, SystemExit):
+        message = "the candidate exited"
+    elif isinstance(error, MemoryError):
+        message = f"the candidate's Python used more than {limits.SANDBOX_MEMORY_BYTES >> 30} GiB of memory"
+    elif any(sign in message for sign in ("compiled with CUDA", "No CUDA GPUs", "NVIDIA driver", "'CUDA' backend")):
+        reason, message = None, f"there is no stand-in for this use of CUDA ({message.splitlines()[0]})"
+    return Refusal.of(reason, message, line if line and 0 < line <= limits.SOURCE_BYTES else None, config)

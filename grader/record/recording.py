@@ -1,0 +1,198 @@
+"""The grader's side of one candidate's recorder: cases go in, and traces that can be believed come out."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from triton_mutate.grader import limits
+from triton_mutate.grader.data import input_views
+from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.record.protocol import (
+    Build,
+    Built,
+    Done,
+    Invoke,
+    Load,
+    Misfit,
+    RecorderReply,
+    Refusal,
+    Verify,
+)
+from triton_mutate.grader.record.toolchain import Toolchain
+from triton_mutate.grader.record.workers import Nursery, Worker, WorkerLost
+from triton_mutate.grader.simulator.kernel import Executable, load_executable
+from triton_mutate.grader.simulator.replay import fits_parameters
+from triton_mutate.grader.target import MAX_GRID, MAX_THREADS, TENSOR_MEMORY_COLUMNS, Target
+from triton_mutate.grader.trace import Call, Copy, Kernel, Launch, Sum, Trace, validate
+from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
+from triton_mutate.seeds import Case, Host, Spec, Tensor
+
+_LOOKAHEAD = 4
+_RECORDERS_REASONS = (None, Reason.COMPILE_ERROR, Reason.RUNTIME_ERROR, Reason.NOT_TRITON)
+
+
+class Recording:
+    def __init__(
+        self, nursery: Nursery, toolchain: Toolchain, source: bytes, spec: Spec, target: Target, deadline: Deadline
+    ) -> None:
+        self._toolchain, self._spec, self._target, self._deadline = toolchain, spec, target, deadline
+        self._worker = Worker(nursery, "recorder", RecorderReply)
+        self._worker.send(Load(source, spec.launcher, target))
+        self._misfits: tuple[Misfit, ...] = ()
+        self._asked: deque[Invoke] = deque()
+        self._answers: dict[Invoke, list[Trace] | Stop] = {}
+        self._executables: dict[str, Executable] = {}
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def ahead(self, cases: Sequence[Case]) -> Iterator[Case]:
+        """Go through the cases, with the next few being recorded meanwhile."""
+        for index, case in enumerate(cases):
+            for coming in cases[index : index + _LOOKAHEAD]:
+                self._ask(coming)
+            yield case
+
+    def traces(self, case: Case, choices: tuple[int, ...] | None = None) -> list[Trace]:
+        """One trace for each config, or the one with these `choices`."""
+        request = self._ask(case, choices)
+        while request not in self._answers:
+            self._answers[self._asked[0]] = self._receive()
+            self._asked.popleft()
+        answer = self._answers[request]
+        if isinstance(answer, Stop):
+            raise answer
+        for trace in answer:
+            self._admit(trace, case)
+        return answer
+
+    def fitting_traces(self, case: Case, binary: bool) -> list[Trace]:
+        """The traces of the configs that fit the target."""
+        while True:
+            traces = self.traces(case)
+            self.start_builds(traces, binary)
+            if not self.find_misfits(traces, binary):
+                return traces
+
+    def executable(self, launch: Launch) -> Executable:
+        text = launch.kernel.ir
+        if text not in self._executables:
+            if "#ttg." in text:
+                raise Undecided("the simulator lacks Gluon", launch.line)
+            reply = self._toolchain.result(Verify(text), self._deadline)
+            if isinstance(reply, Refusal):
+                raise ValueError(f"its IR is invalid: {reply.message}")
+            self._executables[text] = load_executable(reply.ir)
+        return self._executables[text]
+
+    def outline(self, call: Call, options: bool = False) -> bytes:
+        """A digest of what a call does, without source lines, and unless asked for without the compiler's options."""
+
+        def essence(step: Any) -> Any:
+            if not isinstance(step, Launch):
+                return msgspec.structs.replace(step, line=None) if isinstance(step, Copy | Sum) else step
+            kernel = (step.kernel.options, step.kernel.divisible) if options else None
+            return self.executable(step).module.fingerprint, kernel, step.grid, step.arguments
+
+        buffers = [(buffer.nbytes, buffer.kept) for buffer in call.buffers]
+        return hashlib.sha256(msgspec.msgpack.encode([buffers, [*map(essence, call.steps)], call.outputs])).digest()
+
+    def start_builds(self, traces: Iterable[Trace], binary: bool) -> None:
+        for launch in (launch for trace in traces for launch in trace.launches):
+            self._toolchain.start(self._build_request(launch.kernel, binary))
+
+    def build(self, launch: Launch, binary: bool) -> Built:
+        reply = self._toolchain.result(self._build_request(launch.kernel, binary), self._deadline)
+        if isinstance(reply, Refusal):
+            raise Failure(Reason.COMPILE_ERROR, reply.message, reply.line or launch.line)
+        return reply
+
+    def find_misfits(self, traces: Iterable[Trace], binary: bool = False) -> bool:
+        """Whether any of these kernels does not fit the target. If so, record again: its launch will then raise.
+
+        That way the autotuner skips the config, and a launcher may catch the error, just as on the GPU.
+        """
+        known = {misfit.kernel for misfit in self._misfits}
+        found: dict[Kernel, Misfit] = {}
+        for launch in (launch for trace in traces for launch in trace.launches):
+            for resource, needed, available in self._needs(launch, binary):
+                if needed > available:
+                    if launch.kernel in known:
+                        raise Failure(Reason.COMPILE_ERROR, f"the kernel needs too much {resource}", launch.line)
+                    found[launch.kernel] = Misfit(launch.kernel, resource, needed, available)
+                    break
+        self._misfits += tuple(found.values())
+        return bool(found)
+
+    def _needs(self, launch: Launch, binary: bool) -> Iterator[tuple[str, int, int]]:
+        yield "threads", launch.kernel.options.num_warps * 32, MAX_THREADS
+        built = self.build(launch, binary)
+        yield "shared memory", built.shared_memory, self._target.shared_memory
+        yield "tensor memory", built.tensor_memory, TENSOR_MEMORY_COLUMNS
+
+    def _build_request(self, kernel: Kernel, binary: bool) -> Build:
+        return Build(kernel.ir, kernel.options, kernel.divisible, self._target, binary)
+
+    def _ask(self, case: Case, choices: tuple[int, ...] | None = None) -> Invoke:
+        views = iter(input_views(case))
+        arguments = tuple(next(views) if isinstance(each, Tensor) else each for each in case.arguments.values())
+        request = Invoke(arguments, self._misfits, choices)
+        if request not in self._answers and request not in self._asked:
+            self._worker.send(request)
+            self._asked.append(request)
+        return request
+
+    def _receive(self) -> list[Trace] | Stop:
+        traces: list[Trace] = []
+        while len(traces) <= limits.CONFIGS:
+            try:
+                reply = self._worker.receive(self._deadline, "the candidate's Python")
+            except WorkerLost as lost:
+                return Failure(Reason.RUNTIME_ERROR, f"the process that runs the candidate {lost}")
+            if isinstance(reply, Trace):
+                traces.append(reply)
+                for launch in reply.launches:
+                    self._toolchain.start(Verify(launch.kernel.ir))
+            elif isinstance(reply, Refusal) and reply.reason in _RECORDERS_REASONS:
+                stop = (
+                    Failure(reply.reason, reply.message, reply.line)
+                    if reply.reason
+                    else Undecided(reply.message, reply.line)
+                )
+                stop.config = reply.config or None
+                return stop
+            elif isinstance(reply, Done) and traces:
+                return traces
+            else:
+                break
+        return Failure(Reason.RUNTIME_ERROR, "the process that runs the candidate sent a malformed reply")
+
+    def _admit(self, trace: Trace, case: Case) -> None:
+        try:
+            validate(trace, input_views(case))
+            if not all(fits_parameters(self.executable(launch), launch.arguments) for launch in trace.launches):
+                raise ValueError("a launch's arguments do not fit its kernel")
+        except ValueError as error:
+            raise Failure(Reason.RUNTIME_ERROR, f"the candidate's trace is malformed: {error}") from None
+        for number, call in enumerate(trace.calls):
+            if not call.launches:
+                raise Failure(Reason.NOT_TRITON, f"the launcher launches no kernel{' when called again' * number}")
+            if sum(buffer.nbytes for buffer in call.buffers) > limits.BUFFER_BYTES:
+                raise Failure(Reason.RUNTIME_ERROR, f"the launcher allocates more than {limits.BUFFER_BYTES >> 30} GiB")
+            for step in call.steps:
+                self._admit_step(step)
+
+    def _admit_step(self, step: Any) -> None:
+        if isinstance(step, Sum) and Host.SUM not in self._spec.host:
+            raise Failure(Reason.NOT_TRITON, "the launcher calls torch's `sum` on data", step.line)
+        if isinstance(step, Copy) and Host.COPY not in self._spec.host:
+            raise Failure(
+                Reason.NOT_TRITON,
+                "the launcher copies data with torch, which for this op is the kernel's job",
+                step.line,
+            )
+        if isinstance(step, Launch) and any(size > most for size, most in zip(step.grid, MAX_GRID, strict=True)):
+            raise Failure(Reason.COMPILE_ERROR, f"the grid {step.grid} exceeds a GPU's limit of {MAX_GRID}", step.line)

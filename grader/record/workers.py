@@ -1,0 +1,187 @@
+"""The grader's side of the sandbox: starting workers, and talking to them under a deadline."""
+
+import contextlib
+import fcntl
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import triton_mutate
+from triton_mutate.grader import limits
+from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.record.protocol import HEADER, Done, encode
+from triton_mutate.grader.trace import Record
+from triton_mutate.grader.verdict import UsageError
+
+_PIPE_BYTES = 2**20  # lets a worker run ahead of its reader
+_START_SECONDS = 60
+
+
+class WorkerLost(Exception):
+    """A worker died, or sent something that is no reply."""
+
+
+def start_module(module: str, channel: int, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    """Run one of this package's modules with a descriptor as its argument, out of reach of the terminal."""
+    path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    # The package may be run from a checkout. Appended, the checkout cannot shadow a library.
+    checkout = str(Path(triton_mutate.__file__).parents[1])
+    start = f"import runpy, sys; sys.path.append({checkout!r}); runpy.run_module({module!r}, run_name='__main__')"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-W", "ignore", "-c", start, str(channel)],
+        env=environment | {"PYTHONPATH": os.pathsep.join(path)},
+        pass_fds=[channel],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+class Nursery:
+    """Starts importing torch and Triton at once, in a process of its own, and forks workers from it."""
+
+    def __init__(self, sandboxed: bool) -> None:
+        self._sandboxed = sandboxed
+        self.was_ready = False
+        self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        needed = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "TMPDIR", "HOME")
+        environment = {name: os.environ[name] for name in needed if name in os.environ} | {
+            "PATH": os.defpath,
+            "CUDA_VISIBLE_DEVICES": "",
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONHASHSEED": "0",
+            "PYTHONUTF8": "1",
+        }
+        with theirs:
+            self._process = start_module("triton_mutate.grader.record.nursery", theirs.fileno(), environment)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def wait_until_ready(self) -> None:
+        if self.was_ready:
+            return
+        greeting = self._reply()
+        if "broken" in greeting:
+            raise UsageError(f"cannot load torch and Triton: {greeting['broken']}")
+        if self._sandboxed and greeting["no_sandbox"]:
+            raise UsageError(
+                f"no sandbox is available ({greeting['no_sandbox']}). It needs Landlock (Linux 5.13) and libseccomp. "
+                "If you trust the file, --trusted runs it without one"
+            )
+        self.was_ready = True
+
+    def fork(self, role: str, requests: int, replies: int) -> int:
+        self.wait_until_ready()
+        request = json.dumps({"role": role, "sandboxed": self._sandboxed}).encode()
+        socket.send_fds(self._control, [request], [requests, replies])
+        return self._reply()
+
+    def reap(self, pid: int) -> int:
+        """Kill a worker, unless it is dead, and return its exit status."""
+        try:
+            self._control.send(json.dumps({"reap": pid}).encode())
+            return self._reply()
+        except ConnectionError:  # its workers died with it
+            self._process.wait()
+            return 0
+
+    def close(self) -> None:
+        if not self.was_ready:
+            self._process.kill()
+        self._control.close()
+        self._process.wait()
+
+    def _reply(self) -> Any:
+        message = self._control.recv(2**16)
+        if not message:
+            raise ConnectionError("the process that starts the sandboxes died")
+        return json.loads(message)
+
+
+class Worker:
+    """One sandboxed process. Sending never blocks, and replies come in the order of their requests."""
+
+    def __init__(self, nursery: Nursery, role: str, replies: Any) -> None:
+        self._nursery = nursery
+        self._decoder = msgspec.msgpack.Decoder(replies | Done)
+        self._outgoing, self._incoming = bytearray(), bytearray()
+        (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
+        os.set_blocking(self._requests, False)
+        with contextlib.suppress(PermissionError):
+            fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        try:
+            self._pid: int | None = nursery.fork(role, their_requests, their_replies)
+        finally:
+            os.close(their_requests)
+            os.close(their_replies)
+        try:
+            self.receive(Deadline(_START_SECONDS), "starting the sandbox")
+        except Exception as error:
+            raise RuntimeError(f"the sandbox did not start: {error}") from error
+
+    def send(self, message: Record) -> None:
+        self._outgoing += encode(message)
+        self._flush()
+
+    def receive(self, deadline: Deadline, activity: str) -> Any:
+        started = time.monotonic()
+        (length,) = HEADER.unpack(self._read(HEADER.size, deadline, activity, started))
+        if length > limits.REPLY_BYTES:
+            raise WorkerLost(f"sent a reply of more than {limits.REPLY_BYTES >> 20} MiB")
+        try:
+            return self._decoder.decode(self._read(length, deadline, activity, started))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise WorkerLost(f"sent a malformed reply ({str(error)[:200]})") from None
+
+    def close(self) -> int | None:
+        """Kill the worker, and return its exit status."""
+        if self._pid is None:
+            return None
+        pid, self._pid = self._pid, None
+        try:
+            return self._nursery.reap(pid)
+        finally:
+            os.close(self._requests)
+            os.close(self._replies)
+
+    def _flush(self) -> None:
+        try:
+            del self._outgoing[: os.write(self._requests, self._outgoing)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            self._outgoing.clear()
+
+    def _read(self, count: int, deadline: Deadline, activity: str, started: float) -> bytes:
+        while len(self._incoming) < count:
+            deadline.check(activity, started)
+            events = select.poll()
+            events.register(self._replies, select.POLLIN)
+            if self._outgoing:
+                events.register(self._requests, select.POLLOUT)
+            for descriptor, _ in events.poll(min(deadline.remaining, 60) * 1000):
+                if descriptor == self._requests:
+                    self._flush()
+                elif chunk := os.read(self._replies, _PIPE_BYTES):
+                    self._incoming += chunk
+                else:
+                    status = self.close() or 0
+                    if not self._nursery.alive:
+                        raise ConnectionError("the process that starts the sandboxes died")
+                    raise WorkerLost(f"died ({signal.strsignal(-status)})" if status < 0 else "exited")
+        taken = bytes(self._incoming[:count])
+        del self._incoming[:count]
+        return taken

@@ -1,0 +1,163 @@
+"""Pointer arithmetic, loads, stores, atomics, tensor descriptors and barriers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from triton_mutate.grader.simulator.access import Access
+from triton_mutate.grader.simulator.dtypes import bits, is_float
+from triton_mutate.grader.simulator.frame import Frame, Run, implements
+from triton_mutate.grader.simulator.ir import Op, Type
+from triton_mutate.grader.simulator.ops.arithmetic import unsigned
+from triton_mutate.grader.simulator.races import Use
+from triton_mutate.grader.simulator.values import Pointers, lanes
+from triton_mutate.grader.verdict import Failure, Reason, Undecided
+
+_UPDATES: dict[str, Callable[..., np.ndarray]] = {
+    "add": np.add,
+    "fadd": np.add,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "max": np.maximum,
+    "min": np.minimum,
+    "umax": unsigned(np.maximum),
+    "umin": unsigned(np.minimum),
+    "exch": lambda old, new: new,
+}
+
+
+@implements("tt.addptr")
+def _add_pointer(op: Op) -> Run:
+    size = op.types[0].dtype.itemsize
+    return lambda frame, pointers, offsets: pointers.advanced(
+        -offsets.astype(np.int8) if offsets.dtype == bool else offsets, size
+    )
+
+
+@implements("tt.load")
+def _load(op: Op) -> Run:
+    dtype, volatile = op.types[0].dtype, op.attribute("isVolatile") == "true"
+
+    def run(frame: Frame, pointers: Pointers, mask: Any = None, other: Any = None) -> np.ndarray:
+        access = Access(op, frame, dtype, pointers, mask)
+        if volatile and op in frame.launch.kernel.polls:  # the usual way to wait for a flag
+            access.synchronize(acquires=True, releases=False)
+            return access.load(other, Use.ATOMIC)
+        return access.load(other)
+
+    return run
+
+
+@implements("tt.store")
+def _store(op: Op) -> Run:
+    dtype = op.types[0].dtype
+    return lambda frame, pointers, values, mask=None: Access(op, frame, dtype, pointers, mask).store(values)
+
+
+def _atomic(op: Op, frame: Frame, access: Access, combine: Any, *operands: np.ndarray) -> np.ndarray:
+    wanted = op in frame.launch.kernel.wanted_atomics
+    old = access.update(combine, *operands, wanted=wanted, reads=wanted or "exch" not in op.words)
+    ordered = "acq_rel" in op.words
+    access.synchronize(wanted and (ordered or "acquire" in op.words), ordered or "release" in op.words)
+    return old
+
+
+@implements("tt.atomic_rmw")
+def _read_modify_write(op: Op) -> Run:
+    combine, dtype = _UPDATES[op.words[0]], op.types[0].dtype
+
+    def run(frame: Frame, pointers: Pointers, values: np.ndarray, mask: Any = None) -> np.ndarray:
+        return _atomic(op, frame, Access(op, frame, dtype, pointers, mask), combine, values)
+
+    return run
+
+
+@implements("tt.atomic_cas")
+def _compare_and_swap(op: Op) -> Run:
+    def swap(old: np.ndarray, expected: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return np.where(bits(old) == bits(expected), new, old)
+
+    def run(frame: Frame, pointers: Pointers, expected: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return _atomic(op, frame, Access(op, frame, op.types[0].dtype, pointers, None), swap, expected, new)
+
+    return run
+
+
+@implements("gpu.barrier", "ttg.barrier")
+def _barrier(op: Op) -> Run:
+    return lambda frame: frame.launch.races.barrier(frame.programs)
+
+
+def descriptor(
+    base: np.ndarray, shape: Sequence[Any], strides: Sequence[Any], size: int, pads_with_nan: bool
+) -> np.ndarray:
+    """A tensor descriptor is held as one row of integers: its address, its padding, its shape, its strides in bytes."""
+    rows = np.stack(np.broadcast_arrays(base, pads_with_nan, *shape, *(each * size for each in strides)), -1)
+    if (rows[:, 0] % 16).any() or (rows[:, 2 + len(shape) : -1] % 16).any() or (rows[:, -1] != size).any():
+        message = "a tensor descriptor needs a base and strides that are multiples of 16 bytes, and a last stride of 1"
+        raise Failure(Reason.RUNTIME_ERROR, message)
+    return rows
+
+
+@implements("tt.make_tensor_descriptor")
+def _make_descriptor(op: Op) -> Run:
+    rank, size = len(op.operands) // 2, op.types[0].dtype.itemsize
+    pads_with_nan = op.attribute("padding") == "2"
+    return lambda frame, base, *sizes: descriptor(base.base, sizes[:rank], sizes[rank:], size, pads_with_nan)
+
+
+def _tile(op: Op, frame: Frame, rows: np.ndarray, offsets: Sequence[np.ndarray]) -> Access:
+    """The access to the block of a descriptor at `offsets`. Lanes outside the descriptor's shape are masked."""
+    block: Type = op.types[0]
+    rank = len(block.shape)
+    if (offsets[-1].astype(np.int64) * block.dtype.itemsize % 16).any():
+        raise Failure(Reason.RUNTIME_ERROR, "a descriptor's last offset must be a multiple of 16 bytes")
+    pointers = Pointers(rows[:, 0], block.shape, (0,) * rank)
+    mask: Any = True
+    for axis, (side, offset) in enumerate(zip(block.shape, offsets, strict=True)):
+        index = offset[:, None] + lanes(side)
+        place = (-1, *(side if each == axis else 1 for each in range(rank)))
+        pointers = pointers.advanced((index * rows[:, 2 + rank + axis, None]).reshape(place), 1)
+        mask = mask & ((index >= 0) & (index < rows[:, 2 + axis, None])).reshape(place)
+    return Access(op, frame, block.dtype, pointers, mask)
+
+
+def _reshaped(values: np.ndarray, old: Type, new: Type) -> np.ndarray:
+    """A descriptor's block may have leading axes of size 1 that the tensor lacks."""
+    return (
+        values if old.shape == new.shape else np.broadcast_to(values, (len(values), *old.shape)).reshape(-1, *new.shape)
+    )
+
+
+@implements("tt.descriptor_load")
+def _descriptor_load(op: Op) -> Run:
+    block, result = op.types[0], op.types[-1]
+
+    def run(frame: Frame, rows: np.ndarray, *offsets: np.ndarray) -> np.ndarray:
+        padding = None
+        if is_float(block.dtype) and rows[:, 1].any():
+            padding = np.where(rows[:, 1], np.nan, 0).astype(block.dtype).reshape(-1, *(1,) * len(block.shape))
+        return _reshaped(_tile(op, frame, rows, offsets).load(padding), block, result)
+
+    return run
+
+
+@implements("tt.descriptor_store", "tt.descriptor_reduce")
+def _descriptor_store(op: Op) -> Run:
+    block, source = op.types[0], op.types[-1]
+    combine = None
+    if op.name == "tt.descriptor_reduce":
+        if op.words[0] not in _UPDATES:
+            raise Undecided(f"the simulator lacks the descriptor reduction `{op.words[0]}`")
+        combine = _UPDATES["u" * (op.words[0] in ("min", "max") and "xui" in op.text) + op.words[0]]
+
+    def run(frame: Frame, rows: np.ndarray, *operands: np.ndarray) -> None:
+        access, values = _tile(op, frame, rows, operands[:-1]), _reshaped(operands[-1], source, block)
+        if combine:
+            access.update(combine, values, wanted=False)
+        else:
+            access.store(values)
+
+    return run

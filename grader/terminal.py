@@ -1,0 +1,101 @@
+"""What both commands share: options, errors, progress bars, and printing text that a user wrote."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import click
+
+from triton_mutate.grader import limits
+from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.target import TARGETS
+from triton_mutate.grader.verdict import UsageError
+
+USAGE_EXIT_CODE = 2
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line, and nothing else.")
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+
+
+def print_json(row: dict[str, Any]) -> None:
+    click.echo(json.dumps(row))
+
+
+def print_error(message: object) -> None:
+    click.echo(f"Error: {printable(str(message))}", err=True)
+
+
+def reports_errors(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn bad input into one line and exit code 2."""
+
+    @wraps(command)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return command(*args, **kwargs)
+        except BrokenPipeError:
+            raise
+        except (UsageError, OSError) as error:
+            print_error(error)
+            sys.exit(USAGE_EXIT_CODE)
+        except KeyboardInterrupt:  # click would exit with 1, which means `fail`
+            sys.exit(130)
+
+    return run
+
+
+def grading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that make up `Settings`, and pass them on as `settings`."""
+
+    @click.option(
+        "--device",
+        type=click.Choice([each.value for each in Device], case_sensitive=False),
+        default="auto",
+        show_default=True,
+        help="Where to measure speed. auto uses a GPU if there is one.",
+    )
+    @click.option(
+        "--target",
+        type=click.Choice(list(TARGETS), case_sensitive=False),
+        help="The GPU to compile for.  [default: this machine's, or sm_90]",
+    )
+    @click.option(
+        "--timeout",
+        type=click.FloatRange(0, min_open=True),
+        default=limits.TIMEOUT_SECONDS,
+        show_default=True,
+        metavar="S",
+        help="Seconds for each verdict.",
+    )
+    @click.option("--trusted", is_flag=True, help="Run the code with no sandbox. Only for files that you trust.")
+    @wraps(command)
+    def run(*args: Any, device: str, target: str | None, timeout: float, trusted: bool, **kwargs: Any) -> Any:
+        if not math.isfinite(timeout):
+            raise click.BadParameter("it must be a finite number", param_hint="--timeout")
+        settings = Settings(Device(device), TARGETS[target] if target else None, timeout, trusted)
+        return command(*args, settings=settings, **kwargs)
+
+    return run
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share of the work that is done. The bar shows only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(description), total=1)
+        yield lambda done: bar.update(task, completed=done)

@@ -1,0 +1,265 @@
+"""Every use of Triton's private API: capturing launches, running the compiler's stages and loading their result."""
+
+import gc
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import msgspec
+import triton
+from triton._C.libtriton import ir, nvidia, passes
+from triton.backends.compiler import GPUTarget, Language
+from triton.backends.nvidia.compiler import get_ptx_version_from_options
+from triton.compiler import ASTSource, CompiledKernel, make_backend
+from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import OutOfResources
+from triton.runtime.jit import JITFunction, compute_cache_key
+
+from triton_mutate.grader.target import Target
+from triton_mutate.grader.trace import Kernel, Options
+
+VERSION = triton.__version__
+SKIPPED_BY_TUNER = (OutOfResources, CompileTimeAssertionFailure)
+
+
+class Observer(Protocol):
+    """Takes the GPU's place."""
+
+    def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None: ...
+
+    def compiled(self, kernel: Kernel) -> None: ...
+
+    def tune(self, tuning: "Tuning") -> Any: ...
+
+
+class Tuning:
+    """One run of an autotuned kernel, for the observer to carry out with the configs of its choice."""
+
+    def __init__(self, tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.tuner, self._args, self._kwargs = tuner, args, kwargs
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        self.configs = list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
+
+    @property
+    def key(self) -> str:
+        """The autotuner tunes again whenever this is new."""
+        named = {name: value for name, value in self._named().items() if name in self.tuner.arg_names}
+        dtypes = [value.dtype for value in named.values() if hasattr(value, "dtype")]
+        return str([*(named[name] for name in self.tuner.keys if name in named), *dtypes])
+
+    def trial(self, config: Any) -> None:
+        """Launch as the autotuner does while it times a config, and clean up as it does afterwards."""
+        named = self._named() | config.all_kwargs()
+        if config.pre_hook:
+            config.pre_hook(named)
+        self.tuner.pre_hook(named)
+        self.tuner.fn.run(*self._args, **self._kwargs, **config.all_kwargs())
+        self.tuner.post_hook(named, exception=None)
+        self.tuner.pre_hook(named, reset_only=True)
+
+    def run(self, config: Any) -> Any:
+        self.tuner.best_config = config
+        if config.pre_hook:
+            config.pre_hook(self._named() | config.all_kwargs())
+        return self.tuner.fn.run(*self._args, **self._kwargs, **config.all_kwargs())
+
+    def _named(self) -> dict[str, Any]:
+        return self.tuner.nargs | self._kwargs
+
+
+class BadKernel(Exception):
+    """The front end or the `ttir` stage failed in some way that Triton does not call a `CompilationError`."""
+
+
+def capture_launches(observer: Observer, driver: Any, handle: Callable[..., Any]) -> None:
+    """From now on, send every launch in this process to `observer`. `handle` makes what a launch returns."""
+    triton.runtime.driver.set_active(driver)
+    front_end = _FrontEnd()
+
+    def run(fn: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        kwargs["debug"] = bool(kwargs.get("debug", fn.debug))
+        for hook in fn.pre_run_hooks:
+            hook(*args, **kwargs)
+        kernels, keys, _, backend, binder = fn.device_caches[0]
+        bound, specialization, options = binder(*args, **kwargs)
+        key = compute_cache_key(keys, specialization, options)
+        if key not in kernels:
+            kernels[key] = front_end.specialize(fn, backend, kwargs, bound, specialization, options)
+        kernel, types = kernels[key]
+        for (name, _), (value, scope) in fn.used_global_vals.items():
+            if scope.get(name) != value:
+                raise RuntimeError(f"the global variable {name} has changed since the kernel was compiled")
+        observer.compiled(kernel)
+
+        def launch(grid: Sequence[Any], values: Sequence[Any]) -> None:
+            flat = _parameters(kernel.ir, types, values)
+            observer.launch(kernel, grid, [value for _, value in flat])
+
+        if not warmup:
+            launch(grid(bound) if callable(grid) else grid, list(bound.values()))
+        return handle(kernel, launch)
+
+    JITFunction.run = run
+    Autotuner.run = lambda tuner, *args, **kwargs: observer.tune(Tuning(tuner, args, kwargs))
+
+
+def gpu_target(target: Target) -> Any:
+    return GPUTarget("cuda", target.capability, 32)
+
+
+def _parameters(text: str, types: Any, values: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[Any, Any]]:
+    """The value of each parameter of the IR, with its path among the kernel's arguments."""
+    if not isinstance(types, str):
+        for index, (kind, value) in enumerate(zip(types, values, strict=True)):
+            yield from _parameters(text, kind, value, (*path, index))
+    elif types.startswith("tensordesc"):
+        extents = [*values.shape, *values.strides]
+        if "!tt.tensordesc" in text:
+            parts = [values]
+        else:  # before sm_90, the compiler takes a descriptor apart
+            rounding = [values.round_f32_to_tf32] if hasattr(values, "round_f32_to_tf32") else []
+            parts = [values.base, *extents, values.padding == "nan", *rounding]
+        yield from ((None, part) for part in (*parts, *extents))
+    elif types != "constexpr":
+        yield path, float(values) if types.startswith(("fp", "bf")) else values
+
+
+class _FrontEnd:
+    def __init__(self) -> None:
+        self._texts: dict[Any, str] = {}
+
+    def specialize(
+        self, fn: Any, backend: Any, kwargs: dict[str, Any], bound: dict[str, Any], specialization: Any, options: Any
+    ) -> tuple[Kernel, list[Any]]:
+        # Overflow checks vanish unless `debug` is set, but only after they have slowed the front end down.
+        kwargs = {"sanitize_overflow": kwargs["debug"], **kwargs}
+        options, signature, constexprs, attributes = fn._pack_args(backend, kwargs, bound, specialization, options)
+        try:
+            source = getattr(fn, "ASTSource", ASTSource)(fn, signature, constexprs)
+            key = (source.hash(), options.debug, options.num_warps, options.num_ctas)
+            if key not in self._texts:
+                self._texts[key] = self._lower(source, backend, options)
+        except CompilationError as error:
+            raise _innermost(error, CompileTimeAssertionFailure) or error from None
+        except Exception as error:
+            raise BadKernel(str(error)) from error
+        text, types = self._texts[key], list(signature.values())
+        divisible = tuple(
+            index
+            for index, (path, _) in enumerate(_parameters(text, types, list(bound.values())))
+            if ["tt.divisibility", 16] in attributes.get(path, ())
+        )
+        return Kernel(text, Options(*(getattr(options, name) for name in Options.__struct_fields__)), divisible), types
+
+    def _lower(self, source: Any, backend: Any, options: Any) -> str:
+        context = _context(backend)
+        codegen = backend.get_codegen_implementation(options)
+        module = source.make_ir(backend.target, options, codegen, backend.get_module_map(), context)
+        first_stage = next(iter(_stages(backend, options, source.language).values()))
+        return first_stage(module, {}).str()
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _innermost(error: BaseException, kind: type) -> Any:
+    return next((cause for cause in reversed(list(_causes(error))) if isinstance(cause, kind)), None)
+
+
+def explain_compile_error(error: BaseException, file: str) -> tuple[str, int | None] | None:
+    """The message and the line in `file` of an error from the compiler. None for any other error."""
+    if isinstance(error, BadKernel | OutOfResources):
+        return str(error), None
+    if not isinstance(error, CompilationError):
+        return None
+    functions = [each for each in gc.get_objects() if type(each) is JITFunction]
+    starts = {
+        fn.src: fn.starting_line_number + len(fn.raw_src) - len(fn.src.splitlines())
+        for fn in functions
+        if fn.fn.__code__.co_filename == file
+    }
+    line, message = None, "the kernel does not compile"
+    for cause in _causes(error):
+        if not isinstance(cause, CompilationError):
+            message = f"{type(cause).__name__}: {cause}"
+            continue
+        message = cause.error_message or message
+        if cause.src in starts and hasattr(cause.node, "lineno"):
+            line = starts[cause.src] + cause.node.lineno - 1
+    return ("static assertion failed: " if isinstance(error, CompileTimeAssertionFailure) else "") + message, line
+
+
+def _context(backend: Any) -> Any:
+    context = ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    return context
+
+
+def _stages(backend: Any, options: Any, language: Any = Language.TRITON) -> dict[str, Any]:
+    stages: dict[str, Any] = {}
+    backend.add_stages(stages, options, language)
+    return stages
+
+
+class Compiler:
+    """Compiles IR that arrives as text."""
+
+    def __init__(self, target: Target) -> None:
+        self._backend = make_backend(gpu_target(target))
+        self._context = _context(self._backend)
+
+    def verify(self, text: str) -> str:
+        return self._parse(text).str()
+
+    def build(self, kernel: Kernel, binary: bool) -> dict[str, Any]:
+        """Triton's metadata, with the `cubin` if asked for. Without it, stop as soon as memory is allocated."""
+        module = self._parse(kernel.ir)
+        function = module.get_function(module.get_entry_func_name())
+        for index in kernel.divisible:
+            function.set_arg_attr(index, "tt.divisibility", 16)
+        options = self._backend.parse_options(msgspec.structs.asdict(kernel.options))
+        metadata = {"hash": "", "target": self._backend.target, **vars(options)}
+        _, to_ttgir, *later_stages = _stages(self._backend, options).values()
+        module = to_ttgir(module, metadata)
+        if binary:
+            for stage in later_stages:
+                module = stage(module, metadata)
+            return metadata | {"cubin": module}
+        capability = self._backend.target.arch
+        manager = ir.pass_manager(self._context)
+        passes.ttgpuir.add_combine_tensor_select_and_if(manager)
+        passes.convert.add_scf_to_cf(manager)
+        nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(
+            manager, capability, get_ptx_version_from_options(options, capability)
+        )
+        nvidia.passes.ttnvgpuir.add_allocate_tensor_memory(manager)
+        manager.run(module, "allocate_memory")
+        return {"shared": module.get_int_attr("ttg.shared"), "tmem_size": module.get_int_attr("ttg.tensor_memory_size")}
+
+    def _parse(self, text: str) -> Any:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".ttir") as file:
+            file.write(text)
+            file.flush()
+            module = ir.parse_mlir_module(file.name, self._context)
+        module.context = self._context
+        return module
+
+
+def load_kernel(metadata: str, cubin: bytes, signature: Sequence[str]) -> Any:
+    """Load what `Compiler.build` made onto the GPU. Launch the result as `kernel[grid](*arguments)`."""
+    source = SimpleNamespace(signature=dict(enumerate(signature)), constants={})
+    with tempfile.TemporaryDirectory() as folder:
+        files = {name: os.path.join(folder, name) for name in ("kernel.json", "kernel.cubin")}
+        Path(files["kernel.json"]).write_text(metadata, encoding="utf-8")
+        Path(files["kernel.cubin"]).write_bytes(cubin)
+        kernel = CompiledKernel(source, files, "")
+    kernel._init_handles()
+    return kernel

@@ -1,0 +1,102 @@
+"""The outcomes of grading, and the exceptions that carry them out of each stage."""
+
+import enum
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+class Task(enum.StrEnum):
+    DEBUG = "debug"
+    OPTIMIZE = "optimize"
+
+    @property
+    def speed_limit(self) -> float:
+        """The largest ratio of the candidate's time to the seed's that passes."""
+        return 1.05 if self is Task.OPTIMIZE else 1.25
+
+
+class Outcome(enum.StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNVERIFIED = "unverified"
+    ERROR = "error"
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "unverified": 3, "error": 4}[self]
+
+
+class Reason(enum.StrEnum):
+    WRONG_VALUES = "wrong_values"
+    IMPRECISE = "imprecise"
+    OUT_OF_BOUNDS = "out_of_bounds"
+    RACE = "race"
+    UNINITIALIZED = "uninitialized"
+    INPUT_MODIFIED = "input_modified"
+    COMPILE_ERROR = "compile_error"
+    RUNTIME_ERROR = "runtime_error"
+    NOT_TRITON = "not_triton"
+    TIMEOUT = "timeout"
+    TOO_SLOW = "too_slow"
+    RECOMPILES = "recompiles"
+
+
+class UsageError(Exception):
+    """Input that cannot be graded at all, such as a missing file. No verdict is given."""
+
+
+class Stop(Exception):
+    """Ends grading. The stages that it passes through fill in where it happened."""
+
+    reason: Reason | None = None
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.line = line
+        self.file: str | None = None
+        self.case: str | None = None
+        self.config: str | None = None
+
+
+class Failure(Stop):
+    """The candidate is at fault."""
+
+    def __init__(self, reason: Reason, message: str, line: int | None = None) -> None:
+        super().__init__(message, line)
+        self.reason = reason
+
+
+class Undecided(Stop):
+    """Nothing wrong was found, but this machine cannot tell."""
+
+
+@dataclass(frozen=True)
+class ShapeTiming:
+    case: str
+    candidate_us: float
+    seed_us: float
+
+
+@dataclass(frozen=True)
+class Speed:
+    ratio: float  # candidate time / seed time, as a geometric mean over the shapes
+    device: str
+    triton: str
+    shapes: tuple[ShapeTiming, ...]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    op: str
+    task: Task
+    verdict: Outcome
+    message: str
+    reason: Reason | None = None
+    line: int | None = None
+    case: str | None = None  # the arguments that showed the fault
+    config: str | None = None  # and the autotune config
+    speed: Speed | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)

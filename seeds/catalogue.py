@@ -1,0 +1,66 @@
+"""Finds and loads ops: the built-in ones by name, and a user's own by folder."""
+
+import difflib
+import runpy
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import decode_source
+from pathlib import Path
+
+from triton_mutate.seeds.spec import Spec
+
+_BUILT_IN = Path(__file__).resolve().parent
+
+
+class OpError(Exception):
+    """An op that does not exist or cannot be used."""
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    folder: Path
+    source: str  # of the seed
+    spec: Spec
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def built_in(self) -> bool:
+        return self.folder.parent == _BUILT_IN
+
+    @property
+    def locator(self) -> str:
+        """What `load_op` needs to find this op again."""
+        return self.name if self.built_in else str(self.folder)
+
+
+def op_names() -> list[str]:
+    return sorted(path.parent.name for path in _BUILT_IN.glob("*/spec.py"))
+
+
+def load_op(name: str) -> Op:
+    """Load a built-in op by its name, or any other by the path of its folder. That runs the folder's `spec.py`."""
+    names = op_names()
+    if name.lower() in names:
+        return _load(_BUILT_IN / name.lower())
+    if Path(name).is_dir():
+        return _load(Path(name).resolve())
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    advice = f"did you mean {close[0]}?" if close else "`mutate ops` lists them"
+    raise OpError(f"unknown op {name!r}: not a built-in op, nor a folder; {advice}")
+
+
+@cache
+def _load(folder: Path) -> Op:
+    try:
+        source = decode_source((folder / "kernel.py").read_bytes())
+        spec = runpy.run_path(str(folder / "spec.py")).get("SPEC")
+    except Exception as error:
+        raise OpError(f"cannot load the op in {folder}: {type(error).__name__}: {error}") from error
+    if not isinstance(spec, Spec):
+        raise OpError(f"{folder / 'spec.py'} must define SPEC = Spec(...)")
+    if not spec.timing:
+        raise OpError(f"{folder / 'spec.py'} must give at least one timing case")
+    return Op(folder, source, spec)

@@ -1,0 +1,1 @@
+"""Mutation testing and a debugging trainer for Triton kernels."""
