@@ -46,11 +46,15 @@ def read_candidate(path: Path, op_name: str | None = None) -> Candidate:
     if len(source) > limits.SOURCE_BYTES:
         raise UsageError(f"{path} is larger than {limits.SOURCE_BYTES >> 20} MiB")
     folder = path.resolve().parent
+    op = find_op(op_name) if op_name else None
+    if entry := read_manifest(folder.parent).get(folder.name):
+        return _of_exercise(source, entry, folder.parent, op)
+    return _of_loose_file(source, path, op)
+
+
+def find_op(name: str) -> Op:
     try:
-        op = load_op(op_name) if op_name else None
-        if entry := read_manifest(folder.parent).get(folder.name):
-            return _of_exercise(source, entry, folder.parent, op)
-        return _of_loose_file(source, path, op)
+        return load_op(name)
     except OpError as error:
         raise UsageError(str(error)) from None
 
@@ -58,7 +62,7 @@ def read_candidate(path: Path, op_name: str | None = None) -> Candidate:
 def _of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None) -> Candidate:
     if op and op.name != entry.op:
         raise UsageError(f"the exercise {entry.id} is for {entry.op}, not {op.name}")
-    return Candidate(source, op or load_op(entry.locate_op(folder)), entry.task)
+    return Candidate(source, op or find_op(entry.locate_op(folder)), entry.task)
 
 
 def _of_loose_file(source: bytes, path: Path, op: Op | None) -> Candidate:

@@ -49,7 +49,7 @@ def main(paths: tuple[Path, ...], op: str | None, settings: Settings, as_json: b
         with Grader(settings, nursery) as grader:
             for file, candidate in candidates:
                 with terminal.progress_bar(f"Grading {file}") as progress:
-                    verdict = grader.grade(candidate.source, candidate.op, candidate.task, progress)
+                    verdict = grader.grade(candidate, progress)
                 if as_json:
                     terminal.print_json({"file": str(file), **verdict.to_json()})
                 else:

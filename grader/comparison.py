@@ -24,6 +24,7 @@ class Reference:
     def __init__(self, expected: Expected, default_dtype: str) -> None:
         self.dtype = np.dtype(expected.dtype or default_dtype)
         self.value = np.asarray(expected.value)
+        self.contiguous = expected.contiguous
         if not is_float(self.dtype):
             return
         info = ml_dtypes.finfo(self.dtype)

@@ -76,4 +76,9 @@ class Problem:
                 and (unwritten := ~flags_of(allocation, allocation.written, view).all(-1)).any()
             ):
                 raise Failure(Reason.UNINITIALIZED, f"nothing writes {name} {extent(np.atleast_1d(unwritten))}")
-            reference.check(name, array_of(allocation, view))
+            values = array_of(allocation, view)
+            reference.check(name, values)
+            if allocation.read_only:
+                raise Failure(Reason.WRONG_VALUES, f"{name} is a view of {allocation.name}, and should be a new tensor")
+            if reference.contiguous and not values.flags.c_contiguous:
+                raise Failure(Reason.WRONG_VALUES, f"{name} has strides {view.strides}, and should be contiguous")

@@ -18,6 +18,7 @@ _ADVICE = {
     Reason.INPUT_MODIFIED: "Write the result to a new tensor.",
     Reason.NOT_TRITON: "The exercise's README says what the launcher may do with torch.",
     Reason.TIMEOUT: "Look for a loop whose condition never changes.",
+    Reason.RECOMPILES: "Look at which sizes are `tl.constexpr`, are specialized on, or are in the autotune key.",
     Reason.TOO_SLOW: "Look at the tile sizes, `num_warps` and `num_stages`. The case above is the one that lags most.",
 }
 

@@ -136,23 +136,23 @@ class Examination:
         traces = recording.fitting_traces(case, binaries and is_timing)
         self._note(traces)
         routes = {self._route(trace) for trace in traces} - self._routes
-        blocks = set() if is_timing else self._sample(case, traces) - self._simulation.blocks_run
+        paths = set() if is_timing else self._sample(case, traces) - self._simulation.paths
 
         def is_alike(smaller: Case) -> bool:
             found = recording.traces(smaller)
-            return routes <= set(map(self._route, found)) and (not blocks or blocks <= self._sample(smaller, found))
+            return routes <= set(map(self._route, found)) and (not paths or paths <= self._sample(smaller, found))
 
-        if routes or blocks:
+        if routes or paths:
             self.simulate(sizes.shrink(case, is_alike))
         if not is_timing and (capped := sizes.past_grid_cap(case, recording.traces)):
             self.simulate(capped)
 
     def _sample(self, case: Case, traces: list[Trace]) -> set[Any]:
-        inputs, blocks = sparse_inputs(case), set()
+        inputs, paths = sparse_inputs(case), set()
         for trace in traces:
             with about(case, trace):
-                blocks |= self._simulation.sample(trace.calls[1], inputs)
-        return blocks
+                paths |= self._simulation.sample(trace.calls[1], inputs)
+        return paths
 
     def _route(self, trace: Trace) -> Any:
         """Which code a trace runs, whatever its sizes."""

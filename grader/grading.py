@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Self
 
 from threadpoolctl import ThreadpoolController
 
-from triton_mutate.grader import limits
+from triton_mutate.grader import limits, recompiles
+from triton_mutate.grader.candidate import Candidate
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.examination import Examination
 from triton_mutate.grader.gpu.timing import Gpu
@@ -20,6 +21,8 @@ from triton_mutate.grader.target import DEFAULT_TARGET
 from triton_mutate.grader.verdict import Failure, Outcome, Reason, Speed, Stop, Task, UsageError, Verdict
 from triton_mutate.seeds import Op
 
+Progress = Callable[[float], None]  # takes the share of the work that is done
+
 
 @dataclass(frozen=True)
 class Result:
@@ -28,15 +31,18 @@ class Result:
     verdict: Verdict
     cases_passed: int = 0
     digest: str = ""  # the same for candidates whose traces were the same, as far as grading went
+    is_right: bool = False  # it passed every case, whatever its speed
 
 
 class Grader:
     """Grades one candidate after another, and keeps torch, Triton and the GPU warm between them."""
 
-    def __init__(self, settings: Settings = Settings(), nursery: Nursery | None = None) -> None:  # noqa: B008
-        self.settings = settings
+    def __init__(
+        self, settings: Settings | None = None, nursery: Nursery | None = None, builders: int | None = None
+    ) -> None:
+        self.settings = settings = settings or Settings()
         self._nursery = nursery or Nursery(sandboxed=not settings.trusted)
-        self._toolchain = Toolchain(self._nursery)
+        self._toolchain = Toolchain(self._nursery, builders)
         self.gpu: Gpu | None = None
         try:
             self.gpu = _choose_gpu(settings)
@@ -58,57 +64,56 @@ class Grader:
         if self.gpu:
             self.gpu.close()
 
-    def grade(
-        self, source: bytes, op: Op, task: Task = Task.DEBUG, progress: Callable[[float], None] = lambda done: None
-    ) -> Verdict:
-        return self.examine(source, op, task, progress).verdict
+    def grade(self, candidate: Candidate, progress: Progress = lambda done: None) -> Verdict:
+        return self.examine(candidate, progress).verdict
 
-    def examine(
-        self,
-        source: bytes,
-        op: Op,
-        task: Task = Task.DEBUG,
-        progress: Callable[[float], None] = lambda done: None,
-        timed: bool = True,
-    ) -> Result:
+    def examine(self, candidate: Candidate, progress: Progress = lambda done: None, timed: bool = True) -> Result:
         """Grade, and unless `timed` leave the GPU out of it."""
-        if len(source) > limits.SOURCE_BYTES:
+        if len(candidate.source) > limits.SOURCE_BYTES:
             raise UsageError(f"the source is larger than {limits.SOURCE_BYTES >> 20} MiB")
         try:
-            if not self._nursery.alive and self._nursery.was_ready:
-                self._toolchain.close()
-                self._nursery.close()
-                self._nursery = Nursery(sandboxed=not self.settings.trusted)
-                self._toolchain = Toolchain(self._nursery)
-            self._nursery.wait_until_ready()
-            try:
-                # The tiles are small, and BLAS's threads would only take the recorder's core.
-                with self._blas.limit(limits=1):
-                    return self._examine(source, op, task, progress, self.gpu if timed else None)
-            finally:
-                self._toolchain.tidy()
+            self._revive()
+            # The tiles are small, and BLAS's threads would only take the recorder's core.
+            with self._blas.limit(limits=1):
+                return self._examine(candidate, progress, self.gpu if timed else None)
         except UsageError:
             raise
         except Exception as error:
             logging.getLogger(__name__).debug("the grader failed", exc_info=True)
-            return Result(Verdict(op.name, task, Outcome.ERROR, f"the grader failed: {type(error).__name__}: {error}"))
+            message = f"the grader failed: {type(error).__name__}: {error}"
+            return Result(Verdict(candidate.op.name, candidate.task, Outcome.ERROR, message))
+        finally:
+            self._toolchain.tidy()
 
-    def _examine(self, source: bytes, op: Op, task: Task, progress: Callable[[float], None], gpu: Gpu | None) -> Result:
-        deadline = Deadline(self.settings.timeout)
+    def record(self, source: bytes, op: Op, deadline: Deadline) -> "closing[Recording]":
+        return closing(Recording(self._nursery, self._toolchain, source, op.spec, self.target, deadline))
 
-        def record(text: bytes) -> Recording:
-            return Recording(self._nursery, self._toolchain, text, op.spec, self.target, deadline)
+    def _revive(self) -> None:
+        if self._nursery.was_ready and not self._nursery.alive:
+            self._toolchain.close()
+            self._nursery.restart()
+        self._nursery.wait_until_ready()
 
-        with closing(record(source)) as recording:
+    def _examine(self, candidate: Candidate, progress: Progress, gpu: Gpu | None) -> Result:
+        op, task, deadline = candidate.op, candidate.task, Deadline(self.settings.timeout)
+        is_right, speed = False, None
+        with self.record(candidate.source, op, deadline) as recording, ExitStack() as stack:
             examination = Examination(op.spec, recording, deadline, progress)
             try:
+                if gpu or task is Task.RECOMPILE:
+                    seed = stack.enter_context(self.record(op.source.encode(), op, deadline))
                 examination.run(binaries=gpu is not None)
-                speed = gpu.measure(op, recording, lambda: record(op.source.encode()), deadline) if gpu else None
+                is_right = True
+                if task is Task.RECOMPILE:
+                    recompiles.compare(op.spec, recording, seed)
+                if gpu:
+                    speed = gpu.measure(op, recording, seed, deadline)
                 verdict = _conclude(op, task, examination, speed)
             except Stop as stop:
                 outcome = Outcome.FAIL if isinstance(stop, Failure) else Outcome.UNVERIFIED
                 verdict = Verdict(op.name, task, outcome, stop.message, stop.reason, stop.line, stop.case, stop.config)
-        return Result(verdict, examination.cases_passed, examination.digest.hexdigest())
+                examination.digest.update(f"{stop.reason} {stop.case}".encode())
+        return Result(verdict, examination.cases_passed, examination.digest.hexdigest(), is_right)
 
 
 def _conclude(op: Op, task: Task, examination: Examination, speed: Speed | None) -> Verdict:

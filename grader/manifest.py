@@ -1,5 +1,6 @@
 """`manifest.jsonl`: the answer key of a folder of exercises, one exercise to a line."""
 
+import enum
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,12 +13,18 @@ FILE_NAME = "manifest.jsonl"
 VERSION = 1
 
 
+class Difficulty(enum.StrEnum):
+    EASY = "easy"
+    MEDIUM = "medium"
+    HARD = "hard"
+
+
 class Change(msgspec.Struct, frozen=True):
     """One fault that was put into the seed."""
 
     fault: str
-    line: int  # in the seed
-    diff: str
+    line: int  # in the exercise
+    diff: str  # against the seed
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -39,6 +46,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     op: str
     op_folder: str | None = None  # for an op that is not built in, relative to the manifest
     task: Task
+    difficulty: Difficulty
     changes: tuple[Change, ...]
     evidence: Evidence
     digest: str  # of its traces

@@ -13,7 +13,7 @@ import click
 from triton_mutate.grader import limits
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.target import TARGETS
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.grader.verdict import GraderFailed, Outcome, UsageError
 
 USAGE_EXIT_CODE = 2
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -46,6 +46,9 @@ def reports_errors(command: Callable[..., Any]) -> Callable[..., Any]:
         except (UsageError, OSError) as error:
             print_error(error)
             sys.exit(USAGE_EXIT_CODE)
+        except GraderFailed as error:
+            print_error(error)
+            sys.exit(Outcome.ERROR.exit_code)
         except KeyboardInterrupt:  # click would exit with 1, which means `fail`
             sys.exit(130)
 

@@ -83,6 +83,7 @@ class Kernel(Record, frozen=True):
     ir: Annotated[str, Meta(max_length=limits.IR_CHARACTERS)]
     options: Options
     divisible: tuple[Count, ...]  # the parameters that the compiler may take for multiples of 16
+    key: Text  # Triton compiles again whenever this is new, even if the IR turns out the same
 
 
 Argument = View | Descriptor | int | float | None
@@ -143,6 +144,7 @@ class Trace(Record, frozen=True):
     calls: tuple[Call, Call]
     choices: tuple[Count, ...]  # a config for each autotuner, in the order in which they first ran
     config: Text  # the same, in words
+    tunings: tuple[Text, ...]  # the autotuners' keys: each new one is another run over all the configs
 
     @property
     def launches(self) -> list[Launch]:

@@ -153,7 +153,8 @@ class _FrontEnd:
             for index, (path, _) in enumerate(_parameters(text, types, list(bound.values())))
             if ["tt.divisibility", 16] in attributes.get(path, ())
         )
-        return Kernel(text, Options(*(getattr(options, name) for name in Options.__struct_fields__)), divisible), types
+        chosen = Options(*(getattr(options, name) for name in Options.__struct_fields__))
+        return Kernel(text, chosen, divisible, source.hash()), types
 
     def _lower(self, source: Any, backend: Any, options: Any) -> str:
         context = _context(backend)
@@ -219,13 +220,13 @@ class Compiler:
     def verify(self, text: str) -> str:
         return self._parse(text).str()
 
-    def build(self, kernel: Kernel, binary: bool) -> dict[str, Any]:
+    def build(self, text: str, chosen: Options, divisible: Sequence[int], binary: bool) -> dict[str, Any]:
         """Triton's metadata, with the `cubin` if asked for. Without it, stop as soon as memory is allocated."""
-        module = self._parse(kernel.ir)
+        module = self._parse(text)
         function = module.get_function(module.get_entry_func_name())
-        for index in kernel.divisible:
+        for index in divisible:
             function.set_arg_attr(index, "tt.divisibility", 16)
-        options = self._backend.parse_options(msgspec.structs.asdict(kernel.options))
+        options = self._backend.parse_options(msgspec.structs.asdict(chosen))
         metadata = {"hash": "", "target": self._backend.target, **vars(options)}
         _, to_ttgir, *later_stages = _stages(self._backend, options).values()
         module = to_ttgir(module, metadata)

@@ -8,6 +8,7 @@ from typing import Any
 class Task(enum.StrEnum):
     DEBUG = "debug"
     OPTIMIZE = "optimize"
+    RECOMPILE = "recompile"
 
     @property
     def speed_limit(self) -> float:
@@ -43,6 +44,10 @@ class Reason(enum.StrEnum):
 
 class UsageError(Exception):
     """Input that cannot be graded at all, such as a missing file. No verdict is given."""
+
+
+class GraderFailed(Exception):
+    """The grader itself failed, in the midst of work that cannot go on without its verdict."""
 
 
 class Stop(Exception):

@@ -35,6 +35,9 @@ class Op:
         """What `load_op` needs to find this op again."""
         return self.name if self.built_in else str(self.folder)
 
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return load_op, (self.locator,)  # a spec holds lambdas, which cannot be pickled
+
 
 def op_names() -> list[str]:
     return sorted(path.parent.name for path in _BUILT_IN.glob("*/spec.py"))

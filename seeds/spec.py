@@ -20,6 +20,7 @@ class Expected:
     value: np.ndarray
     slack: np.ndarray | float = 0.0  # absolute error of fp32 arithmetic, per element
     dtype: str | None = None  # by default, that of the first argument
+    contiguous: bool = False  # whether the contract fixes its layout
     rounded_terms: np.ndarray | float = 0.0  # the size of any terms that may be rounded to the output's dtype
 
 
@@ -62,5 +63,6 @@ class Spec:
     cases: Callable[[int], Sequence[Case]]  # given the candidate's longest tile side; cheapest first
     timing: Sequence[Case]
     limits: Sequence[Case] = ()  # the contract's largest sizes; too large to simulate whole
+    sweep: Sequence[Case] = ()  # sizes that vary from call to call in real use; for `recompile` tasks
     host: Host = Host.COPY
     torch_equivalent: Callable[..., Any] | None = None  # takes the torch module, then the arguments; for benchmarks

@@ -5,6 +5,7 @@ import select
 import sys
 import threading
 from multiprocessing.connection import Connection
+from typing import Any
 
 import torch
 import triton
@@ -27,7 +28,7 @@ _KERNEL_FAULTS = {
 
 def open_gpu() -> Target:
     """Make the GPU ready for replays, and describe it."""
-    properties = torch.cuda.get_device_properties(0)
+    properties: Any = torch.cuda.get_device_properties(0)
     torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     capability = 10 * properties.major + properties.minor

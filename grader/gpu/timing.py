@@ -5,8 +5,6 @@ import multiprocessing
 import os
 import statistics
 import time
-from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -51,26 +49,25 @@ class Gpu:
         self._process.wait()
         self._connection.close()
 
-    def measure(self, op: Op, candidate: Recording, record_seed: Callable[[], Recording], deadline: Deadline) -> Speed:
+    def measure(self, op: Op, candidate: Recording, seed: Recording, deadline: Deadline) -> Speed:
         shapes = []
-        with closing(record_seed()) as seed:
-            for case in seed.ahead(op.spec.timing):
-                seed.start_builds(_of_seed(seed, case, fitted=False), binary=True)
-            for case in op.spec.timing:
-                with about(case):
+        for case in seed.ahead(op.spec.timing):
+            seed.start_builds(_of_seed(seed, case, fitted=False), binary=True)
+        for case in op.spec.timing:
+            with about(case):
+                sides = [
+                    (candidate, candidate.fitting_traces(case, binary=True)),
+                    (seed, _of_seed(seed, case, fitted=True)),
+                ]
+                timed = self._time(case, sides, deadline)
+                if any(len(trace.choices) > 1 for _, traces in sides for trace in traces):  # several autotuners
+                    times = (timed.candidate_traces_us, timed.seed_traces_us)
                     sides = [
-                        (candidate, candidate.fitting_traces(case, binary=True)),
-                        (seed, _of_seed(seed, case, fitted=True)),
+                        (recording, recording.traces(case, _best_choices(traces, each)))
+                        for (recording, traces), each in zip(sides, times, strict=True)
                     ]
                     timed = self._time(case, sides, deadline)
-                    if any(len(trace.choices) > 1 for _, traces in sides for trace in traces):
-                        times = (timed.candidate_traces_us, timed.seed_traces_us)
-                        sides = [
-                            (recording, recording.traces(case, _best_choices(traces, each)))
-                            for (recording, traces), each in zip(sides, times, strict=True)
-                        ]
-                        timed = self._time(case, sides, deadline)
-                shapes.append(ShapeTiming(str(case), timed.candidate_us, timed.seed_us))
+            shapes.append(ShapeTiming(str(case), timed.candidate_us, timed.seed_us))
         ratio = statistics.geometric_mean(shape.candidate_us / shape.seed_us for shape in shapes)
         return Speed(ratio, self.target.device, self._triton, tuple(shapes))
 

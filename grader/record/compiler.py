@@ -10,7 +10,7 @@ from typing import Any
 from triton_mutate.grader import triton_api
 from triton_mutate.grader.record.protocol import CANDIDATE_FILE, Build, Built, Refusal, Verified, Verify
 from triton_mutate.grader.target import DEFAULT_TARGET
-from triton_mutate.grader.trace import Kernel, Record
+from triton_mutate.grader.trace import Record
 from triton_mutate.grader.verdict import Reason
 
 REQUESTS = Verify | Build
@@ -31,7 +31,7 @@ def _verify(request: Verify) -> Verified:
 
 
 def _build(request: Build) -> Built:
-    metadata = _compiler(request.target).build(Kernel(request.ir, request.options, request.divisible), request.binary)
+    metadata = _compiler(request.target).build(request.ir, request.options, request.divisible, request.binary)
     cubin = metadata.pop("cubin", b"")
     return Built(metadata["shared"], metadata.get("tmem_size") or 0, json.dumps(metadata, default=vars), cubin)
 

@@ -70,7 +70,8 @@ class Recorder:
         self._choices, self._tuners, self._tuned = choices, {}, set()
         arguments = [_tensor(each) if isinstance(each, View) else each for each in request.arguments]
         first, second = (self._call(launcher, arguments, follows) for follows in (False, True))
-        return Trace((first, second), choices, self.config[: limits.MESSAGE_CHARACTERS])
+        tunings = sorted(f"{tuner.base_fn.__name__} {key}"[: limits.MESSAGE_CHARACTERS] for tuner, key in self._tuned)
+        return Trace((first, second), choices, self.config[: limits.MESSAGE_CHARACTERS], tuple(tunings))
 
     def _import(self) -> Callable[..., Any]:
         with self._tape, self._tensors:

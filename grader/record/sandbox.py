@@ -45,9 +45,13 @@ def why_unavailable() -> str | None:
     return None
 
 
-def limit_resources() -> None:
-    """Bound memory and files, and die with the parent. This much applies to trusted files too."""
+def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def limit_resources() -> None:
+    """Bound memory and files. This much applies to trusted files too."""
+    die_with_parent()
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     for kind, limit in (
         (resource.RLIMIT_AS, mapped + limits.SANDBOX_MEMORY_BYTES),

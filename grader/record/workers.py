@@ -52,6 +52,13 @@ class Nursery:
 
     def __init__(self, sandboxed: bool) -> None:
         self._sandboxed = sandboxed
+        self._start()
+
+    def restart(self) -> None:
+        self.close()
+        self._start()
+
+    def _start(self) -> None:
         self.was_ready = False
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         needed = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "TMPDIR", "HOME")

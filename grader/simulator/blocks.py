@@ -26,7 +26,7 @@ def run_block(block: Block, frame: Frame, arguments: Sequence[Value] = ()) -> Wa
     if block.plan is None:
         block.plan = _plan(block)
     steps, returned = block.plan
-    frame.launch.blocks_run.add(block)
+    frame.launch.paths.add(block)
     values = frame.values
     values.update(zip(block.arguments, arguments, strict=True))
     for op, run, waits, dead in steps:

@@ -39,7 +39,7 @@ class Running:
     races: Detector
     most_iterations: int  # a loop that runs for longer than this is taken to be endless
     tick: Callable[[bool], None]  # called now and then, with whether a `while` loop is running; may raise to stop
-    blocks_run: set[Any] = field(default_factory=set)
+    paths: set[object] = field(default_factory=set)  # the blocks that ran, and the ways that selections went
 
     def program_name(self, program: int) -> str:
         x, y, z = self.grid

@@ -10,7 +10,7 @@ import numpy as np
 from triton_mutate.grader.simulator import ops
 from triton_mutate.grader.simulator.blocks import Waiting, finish
 from triton_mutate.grader.simulator.frame import Frame, Running
-from triton_mutate.grader.simulator.ir import Block, Module, Op, read_module, walk
+from triton_mutate.grader.simulator.ir import Module, Op, read_module, walk
 from triton_mutate.grader.simulator.memory import Allocation, owner_of
 from triton_mutate.grader.simulator.provenance import ANYWHERE, parameter_uses
 from triton_mutate.grader.simulator.races import Detector, Use
@@ -55,8 +55,8 @@ class Executable:
         allocations: dict[int, Allocation],
         tick: Callable[[bool], None],
         only: Sequence[int] | None = None,
-    ) -> set[Block]:
-        """Run the grid, or `only` some of its programs with no check for races, and return the blocks that ran."""
+    ) -> set[object]:
+        """Run the grid, or `only` some of its programs with no check for races, and return the paths taken."""
         count = math.prod(grid)
         elements = sum(allocation.units for allocation in allocations.values())
         races = Detector(self._uses(arguments, allocations) if only is None else {}, count)
@@ -80,7 +80,7 @@ class Executable:
                     finish(each)
         for allocation in allocations.values():
             allocation.settle()
-        return running.blocks_run
+        return running.paths
 
 
 def _take_turns(programs: Iterator[Waiting]) -> None:

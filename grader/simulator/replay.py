@@ -7,13 +7,14 @@ import resource
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from triton_mutate.grader import limits
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.simulator.dtypes import bits, convert, is_float, widen
-from triton_mutate.grader.simulator.ir import Block, Type
+from triton_mutate.grader.simulator.ir import Type
 from triton_mutate.grader.simulator.kernel import Executable
 from triton_mutate.grader.simulator.memory import ADDRESS_BITS, Allocation, strided, zeros
 from triton_mutate.grader.simulator.ops.memory import descriptor
@@ -98,10 +99,10 @@ class _Enough(Exception):
 
 
 class Simulation:
-    """Replays calls, and remembers which blocks of the kernels have run."""
+    """Replays calls, and remembers which paths the kernels have taken."""
 
     def __init__(self, executable: Callable[[Launch], Executable], deadline: Deadline) -> None:
-        self.blocks_run: set[Block] = set()
+        self.paths: set[object] = set()
         self._executable = executable
         self._deadline = deadline
         self._ticks = 0
@@ -114,13 +115,13 @@ class Simulation:
         for step in call.steps:
             if isinstance(step, Launch):
                 self._started = time.monotonic()
-                self.blocks_run |= self._launch(step, memory, self._tick)
+                self.paths |= self._launch(step, memory, self._tick)
             else:
                 self._tick(False)
                 _host_step(step, memory)
         return memory
 
-    def sample(self, call: Call, inputs: list[Allocation]) -> set[Block]:
+    def sample(self, call: Call, inputs: list[Allocation]) -> set[object]:
         """Check the bounds of the programs at the corners of each grid, in a call that is too large to run whole.
 
         Memory holds zeros where other programs would have written, so launches that could depend on that are left out.
@@ -128,7 +129,7 @@ class Simulation:
         memory = _allocate(call, inputs, ())
         for allocation in memory:
             allocation.written, allocation.read_only = None, False
-        blocks: set[Block] = set()
+        paths: set[object] = set()
         for launch in call.launches:
             indexed = any(view.buffer >= len(inputs) and not is_float(np.dtype(view.dtype)) for view in views(launch))
             if launch.trial or indexed or self._executable(launch).synchronizes:
@@ -142,8 +143,8 @@ class Simulation:
                     raise _Enough
 
             with contextlib.suppress(_Enough):
-                blocks |= self._launch(launch, memory, tick, corners)
-        return blocks
+                paths |= self._launch(launch, memory, tick, corners)
+        return paths
 
     def is_repeatable(self, launch: Launch) -> bool:
         """Whether running a launch twice is the same as running it once, since it reads nothing that it writes."""
@@ -157,7 +158,7 @@ class Simulation:
 
     def _launch(
         self, launch: Launch, memory: list[Allocation], tick: Callable[[bool], None], only: Sequence[int] | None = None
-    ) -> set[Block]:
+    ) -> set[object]:
         kernel = self._executable(launch)
         return kernel.launch(launch.grid, bind(kernel, launch.arguments), dict(enumerate(memory, 1)), tick, only)
 
@@ -204,7 +205,7 @@ def _host_step(step: Fill | Data | Copy | Sum, memory: list[Allocation]) -> None
                 Reason.OUT_OF_BOUNDS, f"the launcher uses a view that leaves the elements of {allocation.name}"
             )
     target, dtype = memory[step.target.buffer], np.dtype(step.target.dtype)
-    written: np.ndarray | bool = True
+    written: Any = True
     with np.errstate(all="ignore"):
         if isinstance(step, Fill):
             values = np.array(step.value).astype(dtype)

@@ -40,7 +40,7 @@ class Selection:
         self.high = self._last + sum(reach for reach in reaches if reach > 0)
 
     def _crop(self, pointers: Pointers, mask: np.ndarray) -> tuple[Pointers, np.ndarray]:
-        anywhere = mask.any(0) if len(mask) > 1 else mask[0]
+        anywhere: Any = mask.any(0) if len(mask) > 1 else mask[0]
         box, shift = [], 0
         for axis, (size, stride) in enumerate(zip(pointers.shape, pointers.strides, strict=True)):
             others = tuple(other for other in range(anywhere.ndim) if other != axis)

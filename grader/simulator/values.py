@@ -78,7 +78,7 @@ def lanes(count: int) -> np.ndarray:
 def _as_window(offsets: np.ndarray) -> tuple[np.ndarray, Shape] | None:
     """Each program's first offset and the strides that they all share, if the offsets are that regular."""
     shape = offsets.shape[1:]
-    corner = (0,) * len(shape)
+    corner: Any = (0,) * len(shape)
     origin = int(offsets[(0, *corner)])
     strides = tuple(
         int(offsets[(0, *corner[:axis], 1, *corner[axis + 1 :])]) - origin if size > 1 else 0
@@ -88,7 +88,7 @@ def _as_window(offsets: np.ndarray) -> tuple[np.ndarray, Shape] | None:
     wide = base.astype(np.int64)
     # The far corners are compared in 64 bits, so offsets that have wrapped round do not count as regular.
     for sign in {stride > 0 for stride in strides if stride}:
-        far = tuple(size - 1 if (stride > 0) == sign else 0 for size, stride in zip(shape, strides, strict=True))
+        far: Any = tuple(size - 1 if (stride > 0) == sign else 0 for size, stride in zip(shape, strides, strict=True))
         reach = sum(lane * stride for lane, stride in zip(far, strides, strict=True))
         if abs(reach) >= 2**62 or (offsets[(slice(None), *far)] - wide != reach).any():
             return None

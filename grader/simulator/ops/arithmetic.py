@@ -40,7 +40,7 @@ def _divide_towards_zero(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def multiply_high(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    wide = {4: f"{a.dtype.kind}8", 8: object}[a.itemsize]
+    wide: Any = {4: f"{a.dtype.kind}8", 8: object}[a.itemsize]
     return (a.astype(wide) * b.astype(wide) >> 8 * a.itemsize).astype(a.dtype)
 
 
@@ -158,6 +158,8 @@ def _select(op: Op) -> Run:
         return np.where(condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim)), a, b)
 
     def run(frame: Frame, condition: np.ndarray, a: Value, b: Value) -> Value:
+        if condition.ndim == 1:  # the compiler makes these of small branches
+            frame.launch.paths.update((op, taken) for taken in (condition.all(), condition.any()))
         if condition.size == 1:
             return a if condition.item() else b
         if isinstance(a, Pointers):

@@ -61,6 +61,8 @@ def _atomic(op: Op, frame: Frame, access: Access, combine: Any, *operands: np.nd
     old = access.update(combine, *operands, wanted=wanted, reads=wanted or "exch" not in op.words)
     ordered = "acq_rel" in op.words
     access.synchronize(wanted and (ordered or "acquire" in op.words), ordered or "release" in op.words)
+    if wanted and not op.types[0].shape:  # one thread does it, and hands the result to the others through a barrier
+        frame.launch.races.barrier(frame.programs)
     return old
 
 

@@ -1,0 +1,14 @@
+"""The `mutate` command."""
+
+import click
+
+from triton_mutate.grader import terminal
+from triton_mutate.mutator.commands import catalogue, generate
+
+
+@click.group(
+    context_settings=terminal.CONTEXT, commands=[generate.generate, generate.measure, catalogue.ops, catalogue.faults]
+)
+@click.version_option(package_name="triton-mutate")
+def main() -> None:
+    """Put realistic faults into Triton kernels. Check repairs with `grade`."""

@@ -1,0 +1,1 @@
+"""Turns mutants into proven exercises, and writes them out."""

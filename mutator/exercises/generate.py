@@ -1,0 +1,116 @@
+"""Chooses which mutants to prove, so that any number of exercises is varied and always the same."""
+
+import itertools
+import random
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.pool import Pool
+from triton_mutate.grader.verdict import Task
+from triton_mutate.mutator.exercises.proof import Draft, prove, require_sound_seeds
+from triton_mutate.mutator.fault import BASIC_FAULTS, Fault, all_faults
+from triton_mutate.mutator.mutants import find_mutants
+from triton_mutate.mutator.syntax.source import Source
+from triton_mutate.seeds import Op
+
+DEFAULT_PER_OP = 8
+
+
+@dataclass(frozen=True)
+class Selection:
+    ops: Sequence[Op]
+    faults: Sequence[Fault] = field(default_factory=lambda: list(all_faults().values()))
+    count: int | None = None  # over all ops; by default a few for each
+    everything: bool = False  # with no `count`, every exercise
+    bugs: int = 1
+    seed: int = 0
+
+
+def generate(pool: Pool, selection: Selection, progress: Callable[[float], None] = lambda done: None) -> list[Entry]:
+    require_sound_seeds(pool, selection.ops)
+    lines = [_lines(op, selection) for op in selection.ops]
+    shares: list[tuple[list[deque[Draft]], int | None]] = [(each, DEFAULT_PER_OP) for each in lines]
+    if selection.count or selection.everything:
+        shares = [(_interleaved(lines), selection.count)]
+    entries: list[Entry] = []
+    for number, (queues, count) in enumerate(shares):
+        take = _singles if selection.bugs == 1 else _pairs
+        expected = count or sum(map(len, queues))
+        for done, proven in enumerate(take(pool, queues, count), 1):
+            entries += [proven[1]] if proven else []
+            progress((number + min((len(entries) - number * expected if count else done) / expected, 1)) / len(shares))
+    return entries
+
+
+Proven = tuple[Draft, Entry]
+
+
+def _lines(op: Op, selection: Selection) -> list[deque[Draft]]:
+    """A queue of drafts for each fault. The basic faults come first, then one of each kind before a second of any."""
+    rng = random.Random(f"{selection.seed} {op.name}")
+    faults = [fault for fault in selection.faults if selection.bugs == 1 or fault.task is Task.DEBUG]
+    by_kind: dict[str, list[deque[Draft]]] = {}
+    basic: list[deque[Draft]] = []
+    for fault, mutants in itertools.groupby(find_mutants(Source(op.source), faults), lambda mutant: mutant.fault):
+        drafts = [Draft(op, (mutant,)) for mutant in mutants]
+        rng.shuffle(drafts)
+        (basic if fault.name in BASIC_FAULTS else by_kind.setdefault(fault.kind, [])).append(deque(drafts))
+    kinds = [rng.sample(each, len(each)) for each in by_kind.values()]
+    return basic + _interleaved(rng.sample(kinds, len(kinds)))
+
+
+def _interleaved(groups: list[list[deque[Draft]]]) -> list[deque[Draft]]:
+    return [queue for row in itertools.zip_longest(*groups) for queue in row if queue]
+
+
+def _singles(pool: Pool, queues: list[deque[Draft]], count: int | None) -> Iterator[Proven | None]:
+    """Take one exercise from each queue in turn. Yields once for each draft that was tried."""
+    digests: set[tuple[str, str]] = set()
+    turns = deque(queues)
+    while turns and len(digests) != count:
+        if count is None:
+            wave = [(queue, queue.popleft()) for queue in turns for _ in range(len(queue))]
+            turns.clear()
+        else:
+            chosen = [turns.popleft() for _ in range(min(len(turns), count - len(digests)))]
+            wave = [(queue, queue.popleft()) for queue in chosen]
+        retry = []
+        for (queue, draft), entry in zip(wave, prove(pool, [draft for _, draft in wave]), strict=True):
+            if entry and (entry.op, entry.digest) not in digests:
+                digests.add((entry.op, entry.digest))
+                turns += [queue] if queue else []
+                yield draft, entry
+            else:
+                retry += [queue] if queue else []
+                yield None
+        turns.extendleft(reversed(retry))
+
+
+def _pairs(pool: Pool, queues: list[deque[Draft]], count: int | None) -> Iterator[Proven | None]:
+    """Join exercises two by two, each used once. Both faults fail alone, so fixing one is never enough."""
+    singles = [each for each in _singles(pool, queues, count and 3 * count) if each]
+    waiting: list[Draft] = []
+    drafts = []
+    for draft, _ in singles:
+        if partner := next((each for each in waiting if _can_join(each, draft)), None):
+            waiting.remove(partner)
+            drafts.append(
+                Draft(draft.op, tuple(sorted(partner.mutants + draft.mutants, key=lambda mutant: mutant.line)))
+            )
+        else:
+            waiting.append(draft)
+    digests = {entry.digest for _, entry in singles}
+    found = 0
+    for draft, entry in zip(drafts, prove(pool, drafts), strict=True):
+        if entry and entry.digest not in digests and found != count:
+            digests.add(entry.digest)
+            found += 1
+            yield draft, entry
+
+
+def _can_join(first: Draft, second: Draft) -> bool:
+    (a,), (b,) = first.mutants, second.mutants
+    apart = a.source.code[min(a.edits[-1].end, b.edits[-1].end) : max(a.edits[0].start, b.edits[0].start)]
+    return first.op is second.op and a.fault.kind != b.fault.kind and "\n" in apart

@@ -1,0 +1,144 @@
+"""Proves that a mutant is an exercise: the grader must fail it, for the reason that its fault predicts."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from triton_mutate.grader.candidate import Candidate, header
+from triton_mutate.grader.grading import Result
+from triton_mutate.grader.manifest import Change, Difficulty, Entry, Evidence
+from triton_mutate.grader.pool import Pool
+from triton_mutate.grader.verdict import GraderFailed, Outcome, Reason, Task, UsageError, Verdict
+from triton_mutate.mutator.exercises.evidence import Timing, find_timing, write_timings
+from triton_mutate.mutator.fault import all_faults
+from triton_mutate.mutator.mutants import Mutant, find_mutants
+from triton_mutate.mutator.syntax.source import Source
+from triton_mutate.mutator.syntax.text import apply_edits
+from triton_mutate.seeds import Op
+
+LEAST_SLOWDOWN = 1.2
+_RARE = 5  # a fault that this many cases miss takes a particular input to see
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One or more faults in an op's seed, not yet proven."""
+
+    op: Op
+    mutants: tuple[Mutant, ...]
+
+    @property
+    def task(self) -> Task:
+        return self.mutants[0].fault.task
+
+    @property
+    def code(self) -> str:
+        return apply_edits(self.op.source, (edit for mutant in self.mutants for edit in mutant.edits))
+
+    @property
+    def candidate(self) -> Candidate:
+        return Candidate((header(self.op, self.task) + self.code).encode(), self.op, self.task)
+
+    def line_of(self, mutant: Mutant) -> int:
+        """Where one of the changes starts in the exercise's file."""
+        start = mutant.edits[0].start
+        earlier = [
+            edit for each in self.mutants for edit in each.edits if edit.end <= start and edit not in mutant.edits
+        ]
+        return apply_edits(self.op.source[:start], earlier).count("\n") + 2
+
+
+def require_sound_seeds(pool: Pool, ops: Sequence[Op]) -> None:
+    for op, result in zip(
+        ops, pool.examine([Candidate(op.source.encode(), op, Task.DEBUG) for op in ops]), strict=True
+    ):
+        verdict = _decided(result).verdict
+        if verdict.verdict is not Outcome.PASS:
+            place = f"{op.folder / 'kernel.py'}{f':{verdict.line}' if verdict.line else ''}"
+            problem = f"fails its own spec as {verdict.reason}" if verdict.reason else "cannot be verified"
+            raise UsageError(
+                f"the seed {place} {problem}: {verdict.message}" + (f"; on {verdict.case}" if verdict.case else "")
+            )
+
+
+def prove(pool: Pool, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
+    """The exercise of each draft that is one, in order."""
+    worth_grading = [
+        each.task is not Task.OPTIMIZE or pool.has_gpu or _is_slow(find_timing(each.op, each.code)) for each in drafts
+    ]
+    results = pool.examine([draft.candidate for draft, worth in zip(drafts, worth_grading, strict=True) if worth])
+    for draft, worth in zip(drafts, worth_grading, strict=True):
+        result = _decided(next(results)) if worth else None
+        evidence = result and (
+            _slowness(pool, draft, result) if draft.task is Task.OPTIMIZE else _failure(draft, result)
+        )
+        yield _entry(draft, evidence, result.digest) if result and evidence else None
+
+
+def save_timings(pool: Pool, op: Op) -> list[Timing]:
+    """Time every speed mutant of an op on the GPU, and store the results beside its seed."""
+    faults = [fault for fault in all_faults().values() if fault.task is Task.OPTIMIZE]
+    measured = (_measure(pool, Draft(op, (mutant,))) for mutant in find_mutants(Source(op.source), faults))
+    if timings := [timing for timing in measured if timing]:
+        write_timings(op, timings)
+    return timings
+
+
+def _measure(pool: Pool, draft: Draft) -> Timing | None:
+    """Time a draft on the GPU, if it is right."""
+    speed = _decided(pool.local.examine(draft.candidate)).verdict.speed
+    return Timing.of(draft.op, draft.mutants[0].fault.name, draft.code, speed) if speed else None
+
+
+def _decided(result: Result) -> Result:
+    if result.verdict.verdict is Outcome.ERROR:
+        raise GraderFailed(result.verdict.message)
+    return result
+
+
+def _is_slow(timing: Timing | None) -> bool:
+    return timing is not None and timing.ratio >= LEAST_SLOWDOWN
+
+
+def _failure(draft: Draft, result: Result) -> Evidence | None:
+    verdict: Verdict = result.verdict
+    if not verdict.reason or not any(verdict.reason in mutant.fault.predicts for mutant in draft.mutants):
+        return None
+    return Evidence(verdict.reason, verdict.message, verdict.line, verdict.case, verdict.config, result.cases_passed)
+
+
+def _slowness(pool: Pool, draft: Draft, result: Result) -> Evidence | None:
+    if not result.is_right:
+        return None
+    timing = _measure(pool, draft) if pool.has_gpu else find_timing(draft.op, draft.code)
+    if not timing or not _is_slow(timing):
+        return None
+    message = f"it is right, but takes {timing.ratio:.1f}× the seed's time on the {timing.device}"
+    where = f"{timing.device}, Triton {timing.triton}"
+    return Evidence(
+        Reason.TOO_SLOW, message, cases_passed=result.cases_passed, speed_ratio=timing.ratio, measured_on=where
+    )
+
+
+def _entry(draft: Draft, evidence: Evidence, digest: str) -> Entry:
+    source = draft.candidate.source
+    changes = tuple(Change(mutant.fault.name, draft.line_of(mutant), mutant.diff) for mutant in draft.mutants)
+    return Entry(
+        id=f"{draft.op.name}-{hashlib.sha256(source).hexdigest()[:8]}",
+        op=draft.op.name,
+        op_folder=None if draft.op.built_in else str(draft.op.folder),
+        task=draft.task,
+        difficulty=_difficulty(changes, evidence),
+        changes=changes,
+        evidence=evidence,
+        digest=digest,
+        source=source.decode(),
+        solution=header(draft.op, draft.task) + draft.op.source,
+    )
+
+
+def _difficulty(changes: tuple[Change, ...], evidence: Evidence) -> Difficulty:
+    """One level up for each of: a symptom that points elsewhere, a fault that few cases expose, and a second fault."""
+    points_at_it = any(change.line == evidence.line for change in changes)
+    rare = evidence.cases_passed >= _RARE and evidence.reason not in (Reason.TOO_SLOW, Reason.RECOMPILES)
+    return list(Difficulty)[min((not points_at_it) + rare + len(changes) - 1, 2)]

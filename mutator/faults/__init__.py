@@ -1,0 +1,1 @@
+"""One module for each fault. `triton_mutate.mutator.fault` finds them."""

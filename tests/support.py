@@ -1,0 +1,54 @@
+"""What the tests share: running the real commands, and making variants of correct kernels."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from triton_mutate.seeds import load_op
+
+ROOT = Path(__file__).parents[1]
+REPAIRS = sorted((ROOT / "tests" / "repairs").glob("*/*.py"))
+_MAINS = {"grade": "triton_mutate.grader.cli", "mutate": "triton_mutate.mutator.cli"}
+
+
+def command(name, *args):
+    return [sys.executable, "-P", "-c", f"from {_MAINS[name]} import main; main(prog_name={name!r})", *map(str, args)]
+
+
+def run(name, *args, **options):
+    result = subprocess.run(command(name, *args), capture_output=True, text=True, timeout=900, **options)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def rows(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def source_of(name):
+    """A seed by its op's name, or a repair as `op/file`."""
+    return (ROOT / "tests" / "repairs" / f"{name}.py").read_text() if "/" in name else load_op(name).source
+
+
+def edited(name, *pairs):
+    """A correct source, with each old text replaced by the new one that follows it."""
+    source = source_of(name)
+    for old, new in zip(pairs[::2], pairs[1::2], strict=True):
+        assert old in source, f"{name} has no {old!r}"
+        source = source.replace(old, new)
+    return source
+
+
+def line_of(source, text):
+    return source[: source.index(text)].count("\n") + 1
+
+
+def grade_all(folder, sources, *options):
+    """Grade sources, given by name, in one command on the CPU. Returns their JSON rows by name."""
+    paths = [folder / f"{name.replace('/', '-')}.py" for name in sources]
+    for path, source in zip(paths, sources.values(), strict=True):
+        path.write_bytes(source if isinstance(source, bytes) else source.encode())
+    result = run("grade", *paths, "--json", "--device", "cpu", *options)
+    assert len(rows(result)) == len(paths), result.stderr
+    return dict(zip(sources, rows(result), strict=True))
