@@ -21,10 +21,13 @@ from triton_mutate.seeds.inputs import (
 from triton_mutate.seeds.spec import Expected, summation_slack
 
 MAX_COLUMNS = 32768
+SWEEP = (1, 7, 16, 33, 48, 100, 128, 250, 384, 511, 640, 777)  # such as the tokens in one batch after another
 VECTOR_RULES = "1-D, of any length from 1 and any stride, with offsets below 2^31; finite fp32, fp16 or bf16"
 ROW_RULES = (
     f"2-D, with any number of rows from 1, 1 to {MAX_COLUMNS:,} columns and any strides; finite fp32, fp16 or bf16"
 )
+FAR_ROWS = "The offsets of rows may pass 2^31."
+MATMUL_RULES = "`a` is (M, K) and `b` is (K, N), with sizes from 1, any strides and offsets below 2^31."
 
 
 class Vectors:
@@ -39,6 +42,7 @@ class Vectors:
         self.case = case = case_builder(build)
         self.timing = [case(2**22), case(2**24, dtype="float16"), case(2**25, dtype="bfloat16"), case(2**25)]
         self.limits = [case(2**30 + 77)]
+        self.sweep = [case(n) for n in SWEEP]
 
     def cases(self, tile: int) -> list[Case]:
         case = self.case
@@ -98,8 +102,33 @@ def row_timing(case: Callable[..., Case]) -> list[Case]:
     ]
 
 
-def row_limits(case: Callable[..., Case]) -> list[Case]:
-    return [case(2**20 + 3, 37), case(2**15 + 1, MAX_COLUMNS)]
+def row_sweep(case: Callable[..., Case]) -> list[Case]:
+    return [case(n, 512 + n) for n in SWEEP]
+
+
+def row_limits(case: Callable[..., Case], far: bool = False) -> list[Case]:
+    """With `far`, the second has more than 2^31 elements."""
+    return [case(2**20 + 3, 37), case(2 ** (17 if far else 15) + 1, MAX_COLUMNS)]
+
+
+def plane_cases(case: Callable[..., Case], tile: int) -> list[Case]:
+    """Cases for an op over 2-D tiles. `case` takes two sides, `dtype`, `layout` and `values`."""
+    tile = min(tile, 256)
+    return [
+        case(7, 37),
+        case(1, 1),
+        case(1, 50),
+        case(19, 1),
+        case(tile + 3, 2 * tile + 5),
+        case(3 * tile + 1, tile - 1, dtype="float16"),
+        case(48, 80, dtype="float16"),
+        case(tile, tile, dtype="bfloat16"),
+        case(21, 45, layout=TRANSPOSED),
+        case(5, 33, layout=SLICED),
+        case(6, 61, layout=STEPPED),
+        case(4, 40, layout=BROADCAST),
+        case(9, 37, dtype="bfloat16", values=Normal(0, 1e6)),
+    ]
 
 
 @case_builder
@@ -156,5 +185,31 @@ def matmul_cases(case: Callable[..., Case], tile: int) -> list[Case]:
     ]
 
 
+def bfloat16_products(case: Callable[..., Case]) -> list[Case]:
+    return [
+        case(33, 18, 300, dtype="bfloat16", b=TRANSPOSED),
+        case(33, 18, 45, dtype="bfloat16", b=TRANSPOSED, values=Normal(-1e5, 1e5)),
+    ]
+
+
+def matmul_sweep(case: Callable[..., Case]) -> list[Case]:
+    return [case(m, 1024, 512) for m in SWEEP]
+
+
 def matmul_limits(case: Callable[..., Case]) -> list[Case]:
     return [case(2**18, 4096, 64), case(4096, 2**18, 64), case(32, 32, 2**18)]
+
+
+def attend(
+    q: np.ndarray, k: np.ndarray, v: np.ndarray, visible: np.ndarray, answered: np.ndarray | bool = True
+) -> Expected:
+    """Attention over the last two axes, to the `visible` keys. Queries that are not `answered` get zero."""
+    scale, keys = q.shape[-1] ** -0.5, k.swapaxes(-1, -2)
+    scores = np.where(visible, q @ keys * scale, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    weights *= answered / weights.sum(-1, keepdims=True)
+    # An honest kernel may round the scaled queries as well as the weights, which moves each score by about this much.
+    wobble = np.sqrt(q**2 @ keys**2).max(-1, keepdims=True) * scale
+    out, terms, centre = weights @ v, weights @ abs(v), v[..., :1, :]
+    spread = weights @ abs(v - centre) + abs(out - centre)  # at least how far the values lie from the result
+    return Expected(out, summation_slack(terms, v.shape[-2]), rounded_terms=terms + wobble * spread)

@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 
-HALVES = ("float16", "bfloat16")
-FLOATS = ("float32", *HALVES)
-
 Shape = tuple[int, ...]
 Values = Callable[[np.random.Generator, Shape], np.ndarray]
 
@@ -45,6 +42,19 @@ class Integers:
 
 
 @dataclass(frozen=True)
+class Given:
+    """Exactly these values."""
+
+    values: tuple[float, ...]
+
+    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        return np.reshape(self.values, shape)
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.values[:4])) + ", ..." * (len(self.values) > 4)
+
+
+@dataclass(frozen=True)
 class Layout:
     """How a tensor's elements lie in its storage."""
 
@@ -70,6 +80,7 @@ DENSE = Layout()
 TRANSPOSED = Layout(order=(-1, -2))
 SLICED = Layout(pad=5, offset=3)  # like big[:, 3:-2]
 STEPPED = Layout(step=2, pad=3)  # like big[:, :-3:2]
+FAR = Layout(first_stride=2**30)  # from the third row on, offsets pass 2^31; untouched pages cost nothing
 BROADCAST = Layout(first_stride=0)  # like row.expand(n, -1)
 
 

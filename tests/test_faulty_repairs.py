@@ -64,6 +64,11 @@ FAULTY = {
     ),
     "store_for_atomic": ("race", "tl.store", edited("row_sum/atomics", "atomic_add", "store", ', sem="relaxed"', "")),
     "no_lock": ("race", "tl.store", edited("row_sum/spin_lock", "while tl.atomic_cas(lock, 0, 1) == 1", "if False")),
+    "unlocks_before_all_warps_are_done": (
+        "race",
+        "tl.store",
+        edited("row_sum/spin_lock", "    tl.debug_barrier()\n", "", "16", "128"),
+    ),
     "relaxed_counter": (
         "race",
         "tl.store(out_ptr",

@@ -159,6 +159,8 @@ class Access:
                     f"{name(second.program)} {second.verb} {element}, which {name(first.program)} {first.verb}{where}. "
                     "Programs run in any order, so the result depends on luck"
                 )
+                if self._launch.kernel.synchronizes:
+                    message += ". An atomic orders them only if it is not relaxed, and a barrier comes before a release"
             else:
                 message = (
                     f"in {name(first.program)}, lane {second.lane} {second.verb} {element}, which lane {first.lane} "

@@ -25,6 +25,7 @@ class Use(enum.Flag):
     ATOMIC = enum.auto()
 
 
+_WARP = 32
 _VERBS = {Use.READ: "reads", Use.WRITE: "writes", Use.ATOMIC: "atomically updates"}
 _CONFLICTS = {
     Use.READ: (Use.WRITE, Use.ATOMIC),
@@ -81,7 +82,8 @@ class Detector:
         self._barriers[programs] = self._now
 
     def synchronize(self, programs: np.ndarray, addresses: np.ndarray, acquires: bool, releases: bool) -> None:
-        self._order.pending.append((self._now, programs, addresses, acquires, releases))
+        fences = np.zeros(len(programs), np.int64) if self._barriers is None else self._barriers[programs]
+        self._order.pending.append((self._now, programs, addresses, fences, acquires, releases))
 
     def access(
         self, op: Op, use: Use, allocation: Allocation, selection: Selection, programs: np.ndarray, stored: Any = None
@@ -150,7 +152,9 @@ class Detector:
         (before, lanes_before), (after, lanes_after) = self._locate(earlier), self._locate(stamps)
         racing = before != after
         if racing.any():
-            racing[racing] = ~self._order.holds(before[racing], earlier[racing], after[racing])
+            numbers, inverse = np.unique(self._event_of(earlier[racing]), return_inverse=True)
+            wide = np.array([self._events[number].width > _WARP for number in numbers])[inverse]
+            racing[racing] = ~self._order.holds(2 * before[racing] + wide, earlier[racing], after[racing])
         if by_lane:  # other lanes of one program belong to other warps, which only a barrier waits for
             unfenced = True if self._barriers is None else self._barriers[after] <= earlier
             racing |= (before == after) & (lanes_before != lanes_after) & unfenced
@@ -185,33 +189,36 @@ class Detector:
 
 
 class _Order:
-    """What happens before what, as vector clocks. They are worked out only when a conflict asks for them."""
+    """What happens before what, as vector clocks. They are worked out only when a conflict asks for them.
+
+    One thread of a program does a release, and before Triton 3.9 it does not wait for the other warps. So a clock has
+    two entries for each program: one for accesses that fit its first warp, and one for wider ones, which a release
+    covers only up to the last barrier.
+    """
 
     def __init__(self) -> None:
-        self.pending: list[tuple[int, np.ndarray, np.ndarray, bool, bool]] = []
-        self._seen: dict[int, np.ndarray] = {}  # by program: before which stamp it has seen each program's accesses
+        self.pending: list[tuple[int, np.ndarray, np.ndarray, np.ndarray, bool, bool]] = []
+        self._seen: dict[int, np.ndarray] = {}  # by program: before which stamp it has seen each entry's accesses
         self._published: dict[int, np.ndarray] = {}  # the same, by the address of an atomic
 
-    def holds(self, before: np.ndarray, stamps: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """Whether each access by a program in `before` is ordered before what its partner in `after` does now."""
+    def holds(self, entries: np.ndarray, stamps: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Whether each earlier access is ordered before what its partner, a program in `after`, does now."""
         self._catch_up()
         ordered = np.zeros(len(after), bool)
         for program in self._seen.keys() & set(np.unique(after).tolist()):
-            mine = (after == program) & (before < len(self._seen[program]))
-            ordered[mine] = stamps[mine] < self._seen[program][before[mine]]
+            mine = (after == program) & (entries < len(self._seen[program]))
+            ordered[mine] = stamps[mine] < self._seen[program][entries[mine]]
         return ordered
 
     def _catch_up(self) -> None:
-        for now, programs, addresses, acquires, releases in self.pending:
-            for program, address in zip(programs.tolist(), addresses.tolist(), strict=True):
+        for now, programs, addresses, fences, acquires, releases in self.pending:
+            for program, address, fence in zip(programs.tolist(), addresses.tolist(), fences.tolist(), strict=True):
                 if acquires and address in self._published:
                     self._seen[program] = _latest(self._published[address], self._seen.get(program))
                 if releases:
-                    clock = _latest(
-                        np.zeros(program + 1, np.int64), self._seen.get(program), self._published.get(address)
-                    )
-                    clock[program] = now
-                    self._published[address] = clock
+                    own = np.zeros(2 * program + 2, np.int64)
+                    own[-2:] = now, fence
+                    self._published[address] = _latest(own, self._seen.get(program), self._published.get(address))
         self.pending.clear()
 
 

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import libcst as cst
 
 from triton_mutate.mutator.syntax.function import Call, Function
-from triton_mutate.mutator.syntax.source import Source
+from triton_mutate.mutator.syntax.source import Launch, Source
 
 ATOMICS = tuple(f"tl.atomic_{name}" for name in "add max min and or xor xchg".split())
 RANGES = ("range", "tl.range", "tl.static_range")
@@ -78,10 +78,17 @@ class Roles:
 
     def is_data(self, node: cst.CSTNode) -> bool:
         """Whether an expression computes on loaded values, as opposed to finding or guarding them."""
-        if node in self.addresses or node in self.masks or node in self.bounds:
+        if self.is_position(node):
             return False
-        is_helper = not self.accesses and bool(self.kernel.parameters_in(node))
+        is_helper = not self.accesses and not all(map(self.kernel.is_constexpr, self.kernel.parameters_in(node)))
         return is_helper or self.kernel.comes_from(node, "tl.load", ".load")
+
+    def is_position(self, node: cst.CSTNode) -> bool:
+        """Whether an expression helps to decide which elements a program works on."""
+        return node in self.addresses or node in self.masks or node in self.bounds
+
+    def is_pointer(self, node: cst.CSTNode) -> bool:
+        return not self.kernel.parameters_in(node).isdisjoint(self.pointers)
 
     def is_index(self, node: cst.CSTNode) -> bool:
         """Whether an expression is a tensor of positions."""
@@ -196,6 +203,31 @@ def accesses(source: Source) -> Iterator[tuple[Function, Access]]:
 
 def casts(source: Source) -> Iterator[tuple[Function, Cast]]:
     return ((kernel, cast) for kernel in source.kernels for cast in roles(kernel).casts)
+
+
+def allocations(source: Source, *verbs: str) -> Iterator[tuple[Function, Call, cst.Name]]:
+    """A launcher's calls such as `torch.zeros`, `torch.zeros_like` and `x.new_zeros`, with the function's own name."""
+    names = [name for verb in verbs for name in (f"torch.{verb}", f"torch.{verb}_like", f".new_{verb}")]
+    for host, call in source.host_calls(*names):
+        if isinstance(call.node.func, cst.Attribute):
+            yield host, call, call.node.func.attr
+
+
+def launch_settings(source: Source) -> Iterator[tuple[Launch, str, cst.BaseExpression]]:
+    """The tile sides that launches pass, each with the expression that defines it."""
+    for launch in source.launches:
+        for name in roles(launch.kernel).tiles if launch.kernel else ():
+            if name in launch.arguments:
+                yield launch, name, launch.host.definition(launch.arguments[name].value)
+
+
+def comparisons(source: Source) -> Iterator[tuple[Function, cst.Comparison, cst.ComparisonTarget]]:
+    """Each comparison of two values in a kernel."""
+    return (
+        (kernel, node, node.comparisons[0])
+        for kernel, node in source.find(cst.Comparison)
+        if len(node.comparisons) == 1
+    )
 
 
 def operations(source: Source, *operators: type) -> Iterator[tuple[Function, cst.BinaryOperation]]:

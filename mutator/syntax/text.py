@@ -73,6 +73,11 @@ class Text:
     def replace(self, node: cst.CSTNode, text: str) -> Edit:
         return Edit(*self.span(node), text)
 
+    def replace_operator(self, operator: cst.CSTNode, symbol: str) -> Edit:
+        """Replace an operator, and keep the white space that it owns."""
+        old = self.of(operator)
+        return self.replace(operator, old.replace(old.split()[0], symbol, 1))
+
     def swap(self, first: cst.CSTNode, second: cst.CSTNode) -> list[Edit]:
         return [self.replace(first, self.of(second)), self.replace(second, self.of(first))]
 

@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 
 from triton_mutate.seeds import Expected, Spec, summation_slack
-from triton_mutate.seeds.families import ROW_RULES, matrix, row_cases, row_limits, row_timing
+from triton_mutate.seeds.families import ROW_RULES, matrix, row_cases, row_limits, row_sweep, row_timing
 
 
 def reference(x: np.ndarray) -> Expected:
@@ -20,5 +20,6 @@ SPEC = Spec(
     cases=partial(row_cases, matrix),
     timing=row_timing(matrix),
     limits=row_limits(matrix),
+    sweep=row_sweep(matrix),
     torch_equivalent=lambda torch, x: x.sum(1),
 )

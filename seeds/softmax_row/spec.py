@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 
 from triton_mutate.seeds import EPSILON, Expected, Spec, summation_slack
-from triton_mutate.seeds.families import ROW_RULES, matrix, row_cases, row_limits, row_timing
+from triton_mutate.seeds.families import ROW_RULES, matrix, row_cases, row_limits, row_sweep, row_timing
 
 
 def reference(x: np.ndarray) -> Expected:
@@ -25,5 +25,6 @@ SPEC = Spec(
     cases=partial(row_cases, matrix),
     timing=row_timing(matrix),
     limits=row_limits(matrix),
+    sweep=row_sweep(matrix),
     torch_equivalent=lambda torch, x: torch.softmax(x, 1),
 )

@@ -13,5 +13,6 @@ SPEC = Spec(
     cases=vectors.cases,
     timing=vectors.timing,
     limits=vectors.limits,
+    sweep=vectors.sweep,
     torch_equivalent=lambda torch, x, y: x + y,
 )

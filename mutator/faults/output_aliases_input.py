@@ -1,0 +1,62 @@
+"""Write the result over an input."""
+
+import libcst as cst
+
+from triton_mutate.grader.verdict import Reason
+from triton_mutate.mutator.fault import Fault, Kind, Sites
+from triton_mutate.mutator.syntax.function import Call, Function
+from triton_mutate.mutator.syntax.roles import allocations
+from triton_mutate.mutator.syntax.source import Source
+
+
+def sites(source: Source) -> Sites:
+    for host, call, _ in allocations(source, "empty"):
+        dtype = call.value("dtype")
+        if call.name == "torch.empty_like" and not dtype:
+            yield source.replace(call.node, source.of(call.node.args[0].value))
+        elif (
+            isinstance(dtype, cst.Attribute)
+            and source.of(dtype.value) in host.parameters
+            and _has_shape_of(host, call, source.of(dtype.value))
+        ):
+            yield source.replace(call.node, source.of(dtype.value))
+
+
+def _has_shape_of(host: Function, allocation: Call, tensor: str) -> bool:
+    shape, text = allocation.value("size", 0), host.source.of
+    if isinstance(shape, cst.Tuple):  # as in `rows, cols = x.shape`
+        unpacked = (each for each in host.find(cst.Assign) if text(each.value) == f"{tensor}.shape")
+        return any(text(each.targets[0].target) == text(shape).strip("()") for each in unpacked)
+    if not isinstance(shape, cst.Name):
+        return shape is not None and text(shape) == f"{tensor}.shape"
+    return text(host.definition(shape)) == f"{tensor}.numel()"
+
+
+FAULT = Fault(
+    sites=sites,
+    kind=Kind.INPUT_OVERWRITTEN,
+    predicts=(Reason.INPUT_MODIFIED,),
+    symptom="The result is right, and whatever uses the input afterwards is wrong.",
+    cause="Assigning a tensor to another name does not copy it.",
+    fix="Allocate a new tensor for the result.",
+    exposed_by="a check of the inputs after the call",
+    hints=(
+        "Look at the inputs after the call.",
+        "Where does the output's memory come from?",
+        "Line {line} should allocate a new tensor.",
+    ),
+    seen_in="linkedin/Liger-Kernel@563e5e53537f",
+    matches=(
+        """
+        - out = torch.empty_like(x)
+        + out = x
+          kernel[(1,)](x, out)
+        """,
+    ),
+    spares=(
+        """
+        out = torch.empty(len(x), dtype=x.dtype)
+        kernel[(1,)](x, out)
+        """,
+    ),
+)

@@ -1,0 +1,56 @@
+"""Spread a vector along the wrong axis of a tile."""
+
+import libcst as cst
+
+from triton_mutate.mutator.fault import MISPLACED, Fault, Kind, Sites
+from triton_mutate.mutator.syntax.roles import roles
+from triton_mutate.mutator.syntax.source import Source
+
+
+def sites(source: Source) -> Sites:
+    for kernel in source.kernels:
+        spread = {node: axis for node in kernel.find(cst.Subscript) if (axis := _axis(node)) is not None}
+        for node in kernel.nodes:
+            if isinstance(node, cst.Comparison | cst.BinaryOperation) and not roles(kernel).is_pointer(node):
+                inside = [each for each in kernel.within(node) if isinstance(each, cst.Subscript) and each in spread]
+                outermost = not isinstance(kernel.parents[node], cst.Comparison | cst.BinaryOperation)
+                # Both of a pair change, so that the result still has two axes. It compiles where the tile is square.
+                if outermost and [spread[each] for each in inside] in ([0, 1], [1, 0]):
+                    yield [
+                        source.replace(each, source.of(each.value) + ("[:, None]" if spread[each] else "[None, :]"))
+                        for each in inside
+                    ]
+
+
+def _axis(node: cst.Subscript) -> int | None:
+    """The axis that a vector runs along after `[:, None]` or `[None, :]`."""
+    match [each.slice for each in node.slice]:
+        case [cst.Slice(lower=None, upper=None), cst.Index(value=cst.Name(value="None"))]:
+            return 0
+        case [cst.Index(value=cst.Name(value="None")), cst.Slice(lower=None, upper=None)]:
+            return 1
+    return None
+
+
+FAULT = Fault(
+    sites=sites,
+    kind=Kind.WRONG_AXIS,
+    predicts=MISPLACED,
+    symptom="Right on square inputs whose tiles are full. Otherwise a mask or a tile is transposed.",
+    cause="`[:, None]` makes a column and `[None, :]` a row. In a square tile, either compiles.",
+    fix="Index rows with `[:, None]` and columns with `[None, :]`, alike in pointers and masks.",
+    exposed_by="dimensions that differ, with a square tile",
+    hints=(
+        "Try a square input.",
+        "Which axis does each vector run along, in the pointers and in the mask?",
+        "The vectors on line {line} run along each other's axes.",
+    ),
+    seen_in="fla-org/flash-linear-attention@3129326416c4",
+    matches=(
+        """
+        - mask = (rows[:, None] < m) & (cols[None, :] < n)
+        + mask = (rows[None, :] < m) & (cols[:, None] < n)
+        """,
+    ),
+    spares=("mask = rows[:, None] < m",),
+)

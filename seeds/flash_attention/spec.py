@@ -1,0 +1,98 @@
+import numpy as np
+
+from triton_mutate.seeds import (
+    DENSE,
+    SLICED,
+    STEPPED,
+    Arguments,
+    Case,
+    Expected,
+    Given,
+    Layout,
+    Normal,
+    Spec,
+    Tensor,
+    Values,
+    case_builder,
+)
+from triton_mutate.seeds.families import SWEEP, attend
+
+TOKENS_FIRST = Layout(order=(-2, -3, -1))
+
+
+@case_builder
+def case(
+    batch: int,
+    kv_heads: int,
+    length: int,
+    group: int = 1,
+    dim: int = 16,
+    dtype: str = "float16",
+    layouts: tuple[Layout, ...] = (DENSE,) * 3,
+    queries: Values = Normal(),
+    values: Values = Normal(),
+    ragged: bool = True,
+) -> Arguments:
+    lengths = np.array([[length, max(2 * length // 3, 1), 1][number % 3 * ragged] for number in range(batch)])
+
+    def tensor(heads: int, layout: Layout, draw: Values) -> Tensor:
+        def nan_past_each_length(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+            return np.where(np.arange(length)[:, None] < lengths[:, None, None, None], draw(rng, shape), np.nan)
+
+        return Tensor((batch, heads, length, dim), dtype, layout, nan_past_each_length if ragged else draw)
+
+    return {
+        "q": tensor(kv_heads * group, layouts[0], queries),
+        "k": tensor(kv_heads, layouts[1], Normal()),
+        "v": tensor(kv_heads, layouts[2], values),
+        "lengths": Tensor((batch,), "int32", values=Given(tuple(lengths.tolist()))),
+    }
+
+
+def cases(tile: int) -> list[Case]:
+    tile = min(tile, 256)
+    return [
+        case(2, 1, 19),
+        case(1, 1, 1),
+        case(3, 2, 21, group=3),
+        case(2, 1, 2 * tile + 9),
+        case(2, 2, 13, group=2, layouts=(TOKENS_FIRST, SLICED, STEPPED)),
+        case(2, 2, 48, group=4, dim=64),
+        case(1, 2, tile, group=4, dim=128, dtype="bfloat16"),
+        case(1, 1, tile + 21, dim=32, queries=Normal(0, 40)),
+        case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
+        case(1, 1, 777, values=Normal(4, 1)),
+    ]
+
+
+def reference(q: np.ndarray, k: np.ndarray, v: np.ndarray, lengths: np.ndarray) -> Expected:
+    k, v = (np.nan_to_num(each).repeat(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    positions = np.arange(q.shape[2])
+    return attend(
+        np.nan_to_num(q), k, v, positions[:, None] >= positions, positions[:, None] < lengths[:, None, None, None]
+    )
+
+
+SPEC = Spec(
+    launcher="launch_flash_attention",
+    contract="""Compute causal attention with grouped heads and ragged lengths.
+
+`launch_flash_attention(q, k, v, lengths)` returns a new tensor like `q`. Query `i` of head `h` gets
+`softmax(q[i] · k[:i + 1] / sqrt(D)) @ v[:i + 1]`, from the key head `h // (heads / kv_heads)`. Sums are as accurate as
+fp32, and the weights may be rounded to the inputs' dtype.
+`q` is (batch, heads, length, D), and `k` and `v` are (batch, kv_heads, length, D), where `kv_heads` divides `heads` and
+D is 16, 32, 64 or 128. All are fp16 or all bf16, with any strides and offsets below 2^31. `lengths` is contiguous
+int32, from 1 to `length` for each sequence. Past its length a sequence may hold anything, even NaN, and its result is
+zero.""",
+    reference=reference,
+    cases=cases,
+    timing=[
+        case(4, 8, 2048, group=4, dim=128, dtype="bfloat16", ragged=False),
+        case(8, 4, 1024, group=4, dim=64, ragged=False),
+    ],
+    limits=[case(1, 2, 2**17, group=4, dim=128, ragged=False)],
+    sweep=[case(2, 2, n, dim=64, ragged=False) for n in SWEEP],
+    torch_equivalent=lambda torch, q, k, v, lengths: torch.nn.functional.scaled_dot_product_attention(
+        q, k, v, is_causal=True, enable_gqa=True
+    ),
+)

@@ -1,0 +1,126 @@
+from typing import Any
+
+import numpy as np
+
+from triton_mutate.seeds import (
+    DENSE,
+    FAR,
+    SLICED,
+    STEPPED,
+    Arguments,
+    Case,
+    Expected,
+    Given,
+    Layout,
+    Normal,
+    Spec,
+    Tensor,
+    Values,
+    case_builder,
+)
+from triton_mutate.seeds.families import SWEEP, attend
+
+HEADS_FIRST = Layout(order=(-2, -3, -1))
+
+
+@case_builder
+def case(
+    batch: int,
+    kv_heads: int,
+    length: int,
+    group: int = 1,
+    dim: int = 16,
+    page: int = 16,
+    dtype: str = "float16",
+    q: Layout = DENSE,
+    caches: Layout = DENSE,
+    table: Layout = DENSE,
+    queries: Values = Normal(),
+    values: Values = Normal(),
+    ragged: bool = True,
+) -> Arguments:
+    lengths = np.array([[length, max(2 * length // 3, 1), 1][number % 3 * ragged] for number in range(batch)])
+    width = -(-length // page)
+    pages = np.arange(batch * width).reshape(batch, width)
+    if ragged:
+        pages = np.random.default_rng(0).permutation(pages.size).reshape(pages.shape)
+
+    def minus_one_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return np.where(np.arange(width) * page < lengths[:, None], pages, -1)
+
+    def cache(draw: Values) -> Tensor:
+        def nan_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+            used = np.empty(shape[:2], bool)
+            used[pages] = np.arange(width * page).reshape(width, page) < lengths[:, None, None]
+            return np.where(used[:, :, None, None], draw(rng, shape), np.nan)
+
+        return Tensor((pages.size, page, kv_heads, dim), dtype, caches, nan_where_unused if ragged else draw)
+
+    return {
+        "q": Tensor((batch, kv_heads * group, dim), dtype, q, queries),
+        "k_cache": cache(Normal()),
+        "v_cache": cache(values),
+        "table": Tensor(pages.shape, "int32", table, minus_one_where_unused),
+        "lengths": Tensor((batch,), "int32", values=Given(tuple(lengths.tolist()))),
+    }
+
+
+def cases(tile: int) -> list[Case]:
+    tile = min(tile, 512)
+    return [
+        case(2, 1, 37),
+        case(1, 1, 1),
+        case(3, 2, 21, group=3),
+        case(3, 2, 2 * tile + 9, group=2, page=8),
+        case(2, 3, 45, group=2, q=STEPPED, caches=HEADS_FIRST, table=SLICED),
+        case(2, 2, 45, group=16, caches=SLICED, page=32),
+        case(2, 2, tile, group=4, dim=128, dtype="bfloat16"),
+        case(2, 1, 300, group=8, dim=64, page=128),
+        case(2, 1, tile + 21, group=2, dim=32, queries=Normal(0, 40)),
+        case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
+        case(1, 2, 60, caches=FAR),
+        case(1, 1, 2051, group=16, values=Normal(4, 1)),
+    ]
+
+
+def reference(
+    q: np.ndarray, k_cache: np.ndarray, v_cache: np.ndarray, table: np.ndarray, lengths: np.ndarray
+) -> Expected:
+    batch, _, dim = q.shape
+    kv_heads = k_cache.shape[2]
+    k, v = (np.nan_to_num(each[table]).reshape(batch, -1, kv_heads, dim).swapaxes(1, 2) for each in (k_cache, v_cache))
+    grouped = attend(q.reshape(batch, kv_heads, -1, dim), k, v, np.arange(k.shape[2]) < lengths[:, None, None, None])
+    return Expected(
+        *(np.reshape(each, q.shape) for each in (grouped.value, grouped.slack)),
+        rounded_terms=np.reshape(grouped.rounded_terms, q.shape),
+    )
+
+
+def in_torch(torch: Any, q: Any, k_cache: Any, v_cache: Any, table: Any, lengths: Any) -> Any:
+    """The timing cases keep their pages in order, so torch's fused attention can read them in place."""
+    k, v = (each.view(len(q), -1, *each.shape[2:]).transpose(1, 2) for each in (k_cache, v_cache))
+    return torch.nn.functional.scaled_dot_product_attention(q[:, :, None], k, v, enable_gqa=True)[:, :, 0]
+
+
+SPEC = Spec(
+    launcher="launch_paged_attention",
+    contract="""Compute one decoding step of attention over a paged cache.
+
+`launch_paged_attention(q, k_cache, v_cache, table, lengths)` returns a new tensor like `q`. Head `h` of sequence `b`
+gets `softmax(q[b, h] · k / sqrt(D)) @ v` over its first `lengths[b]` tokens, from the key head
+`h // (heads / kv_heads)`. Token `t` lies in slot `t % page_size` of page `table[b, t // page_size]`. Sums are as
+accurate as fp32, and the weights may be rounded to the inputs' dtype.
+`q` is (batch, heads, D), with any strides. The caches are (pages, page_size, kv_heads, D), with the same strides, the
+last of which is 1; the offsets of pages may pass 2^31. All three are fp16 or all bf16. D is 16, 32, 64 or 128,
+`page_size` is a power of two from 8 to 128, and 1 to 16 heads share a key head. `table` and `lengths` are int32 with a
+last stride of 1, and every length is at least 1. Unused slots and table entries may hold anything.""",
+    reference=reference,
+    cases=cases,
+    timing=[
+        case(64, 8, 1024, group=4, dim=128, dtype="bfloat16", ragged=False),
+        case(128, 4, 2048, group=8, dim=64, ragged=False),
+    ],
+    limits=[case(2**12, 8, 1024, group=4, dim=128, ragged=False)],
+    sweep=[case(2, 2, 16 * n, group=4, dim=64, ragged=False) for n in SWEEP],
+    torch_equivalent=in_torch,
+)

@@ -1,0 +1,27 @@
+from functools import partial
+
+from triton_mutate.seeds import (
+    Expected,
+    Host,
+    Spec,
+)
+from triton_mutate.seeds.families import (
+    matrix,
+    plane_cases,
+    row_sweep,
+)
+
+SPEC = Spec(
+    launcher="launch_transpose",
+    contract="""Transpose a matrix.
+
+`launch_transpose(x)` returns `x.T` as a new, contiguous tensor of the same dtype.
+`x` is 2-D, with sides from 1 to 2^18, any strides and offsets below 2^31; finite fp32, fp16 or bf16.""",
+    reference=lambda x: Expected(x.T, contiguous=True),
+    cases=partial(plane_cases, matrix),
+    timing=[matrix(4096, 4096), matrix(8192, 2048, dtype="float16"), matrix(1024, 32768, dtype="bfloat16")],
+    limits=[matrix(2**18, 4096), matrix(4096, 2**18)],
+    sweep=row_sweep(matrix),
+    host=Host.NOTHING,
+    torch_equivalent=lambda torch, x: x.T.contiguous(),
+)
