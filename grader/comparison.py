@@ -25,13 +25,14 @@ class Reference:
         self.dtype = np.dtype(expected.dtype or default_dtype)
         self.value = np.asarray(expected.value)
         self.contiguous = expected.contiguous
+        self.allowed: np.ndarray | float = 0  # the error, per element
         if not is_float(self.dtype):
             return
         info = ml_dtypes.finfo(self.dtype)
         epsilon, smallest = float(info.eps), max(float(info.smallest_subnormal), _FLUSHED)
         size = np.abs(self.value)
         slack = expected.slack + epsilon * expected.rounded_terms + smallest
-        self._allowed = size * epsilon * (1 + epsilon) + slack
+        self.allowed = size * epsilon * (1 + epsilon) + slack
         # Rounding errs evenly over one unit in the last place.
         spacing = (size.astype(np.float32).view(np.uint32) & 0x7F800000).view(np.float32).astype(np.float64) * epsilon
         self._rounding_norm = _norm(spacing) / 12**0.5
@@ -46,10 +47,10 @@ class Reference:
         with np.errstate(all="ignore"):
             got = widen(got)
             error = np.abs(got - self.value)
-            if not (error <= self._allowed).all():
+            if not (error <= self.allowed).all():
                 same = got == widen(self.value.astype(self.dtype))  # infinities, where the dtype overflows
                 error = np.where(same, 0, error)
-                if (wrong := ~(error <= self._allowed)).any():
+                if (wrong := ~(error <= self.allowed)).any():
                     raise self._failure(name, got, error, wrong)
             if got.size >= _NORM_NEEDS and _norm(error) > self._allowed_norm and self._is_spread_out():
                 raise self._imprecise(name, error, "")
@@ -61,7 +62,7 @@ class Reference:
 
     def _failure(self, name: str, got: np.ndarray, error: np.ndarray, wrong: np.ndarray) -> Failure:
         typical = _norm(self.value) / self.value.size**0.5
-        if (error <= _IMPRECISE_BELOW * (np.abs(self.value) + typical) + self._allowed).all():
+        if (error <= _IMPRECISE_BELOW * (np.abs(self.value) + typical) + self.allowed).all():
             return self._imprecise(name, error, f", {self._where(got, wrong)}")
         return Failure(Reason.WRONG_VALUES, f"{name} is wrong {self._where(got, wrong)}")
 

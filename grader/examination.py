@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,8 +14,8 @@ from triton_mutate.grader.data import Problem, sparse_inputs
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.simulator.replay import Simulation
-from triton_mutate.grader.trace import Call, Launch, Trace
-from triton_mutate.grader.verdict import Failure, Stop
+from triton_mutate.grader.trace import Call, Launch, Step, Trace
+from triton_mutate.grader.verdict import Failure, Stop, Undecided
 from triton_mutate.seeds import Case, Spec
 
 _SMALLEST_TILE = 16
@@ -79,7 +80,7 @@ class Examination:
                 if self._passes_or_misfits(case, traces):
                     break
         self._simulated.append((case, traces))
-        self._routes.update(map(self._route, traces))
+        self._routes |= self._routes_of(case, exact=True) | self._routes_of(case, exact=False)
         self.cases_passed += 1
         self.configs = max(self.configs, len(traces))
 
@@ -135,15 +136,25 @@ class Examination:
         recording = self._recording
         traces = recording.fitting_traces(case, binaries and is_timing)
         self._note(traces)
-        routes = {self._route(trace) for trace in traces} - self._routes
         paths = set() if is_timing else self._sample(case, traces) - self._simulation.paths
+        is_new = paths or not self._routes_of(case, exact=True) <= self._routes
+        # Code that has a size compiled in, or that takes 64-bit sizes, is the same at no size that can be simulated.
+        is_unique = is_new and sizes.is_compiled_in(case, partial(self._routes_of, exact=True))
+        for exact in (False,) if is_unique else (True, False):
+            routes = self._routes_of(case, exact) - self._routes
 
-        def is_alike(smaller: Case) -> bool:
-            found = recording.traces(smaller)
-            return routes <= set(map(self._route, found)) and (not paths or paths <= self._sample(smaller, found))
+            def is_alike(other: Case, routes: set[Any] = routes, exact: bool = exact) -> bool:
+                if not routes <= self._routes_of(other, exact):
+                    return False
+                return not (paths and exact) or paths <= self._sample(other, recording.traces(other))
 
-        if routes or paths:
-            self.simulate(sizes.shrink(case, is_alike))
+            if not routes and not (paths and exact):
+                break
+            if smaller := sizes.shrink(case, is_alike):
+                self.simulate(smaller)
+                break
+            if not routes or not exact:
+                raise Undecided("the candidate runs different code at sizes that are too large to simulate")
         if not is_timing and (capped := sizes.past_grid_cap(case, recording.traces)):
             self.simulate(capped)
 
@@ -154,19 +165,23 @@ class Examination:
                 paths |= self._simulation.sample(trace.calls[1], inputs)
         return paths
 
-    def _route(self, trace: Trace) -> Any:
-        """Which code a trace runs, whatever its sizes."""
-        return tuple(
-            (
-                tuple(buffer.kept for buffer in call.buffers),
-                frozenset(
-                    self._recording.executable(step).module.fingerprint if isinstance(step, Launch) else type(step)
-                    for step in call.steps
-                ),
+    def _routes_of(self, case: Case, exact: bool) -> set[Any]:
+        """Which code each of a case's traces runs. Unless `exact`, arithmetic on integers is left out."""
+
+        def code(step: Step) -> Any:
+            if not isinstance(step, Launch):
+                return type(step)
+            module = self._recording.executable(step).module
+            return module.fingerprint if exact else module.skeleton
+
+        def route(call: Call) -> Any:
+            return (
+                tuple(buffer.kept for buffer in call.buffers[:8]),
+                frozenset(map(code, call.steps)),
                 min(len(call.launches), 8),
             )
-            for call in trace.calls
-        )
+
+        return {tuple(map(route, trace.calls)) for trace in self._recording.traces(case)}
 
     def _note(self, traces: list[Trace]) -> bytes:
         outlines = b"".join(self._recording.outline(call, options=True) for trace in traces for call in trace.calls)

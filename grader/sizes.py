@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from triton_mutate.grader import limits
 from triton_mutate.grader.simulator.ir import Module
@@ -17,8 +18,17 @@ _COMPARING = frozenset(
 )
 
 
-def shrink(case: Case, is_alike: Callable[[Case], bool]) -> Case:
-    """Halve sizes, the largest first, for as long as the case stays alike and is not yet cheap."""
+def is_compiled_in(case: Case, code: Callable[[Case], object]) -> bool:
+    """Whether the code changes with every change of some size, as it does when that size is a `tl.constexpr`."""
+    return any(
+        code(case) != code(case.resized(index, size - 32)) != code(case.resized(index, size - 64)) != code(case)
+        for index, size in enumerate(case.sizes)
+        if size > 128
+    )
+
+
+def shrink(case: Case, is_alike: Callable[[Case], bool]) -> Case | None:
+    """Halve sizes, the largest first, while the case stays alike and is not yet cheap. None if it stays too large."""
     free = set(range(len(case.sizes)))
     while free and _work(case) > _CHEAP:
         index = max(free, key=lambda each: case.sizes[each])
@@ -30,9 +40,7 @@ def shrink(case: Case, is_alike: Callable[[Case], bool]) -> Case:
             case = smaller
         else:
             free.remove(index)
-    if case.numel > limits.SIMULATED_ELEMENTS:
-        raise Undecided("the candidate runs different code at sizes that are too large to simulate")
-    return case
+    return case if case.numel <= limits.SIMULATED_ELEMENTS else None
 
 
 def _work(case: Case) -> int:
@@ -56,10 +64,8 @@ def past_grid_cap(limit: Case, traces: Callable[[Case], list[Trace]]) -> Case | 
     half = limit.resized(index, limit.sizes[index] // 2)
     if not is_capped(half):
         return None
-    try:
-        case = shrink(half, is_capped)
-    except Undecided:
-        raise Undecided("the grid stops growing at a size that is too large to simulate") from None
+    if not (case := shrink(half, is_capped)):
+        raise Undecided("the grid stops growing at a size that is too large to simulate")
     return case.resized(index, 2 * case.sizes[index] + 3)
 
 
@@ -79,7 +85,11 @@ def past_thresholds(
         ]
         if beyond:
             size = min(max(beyond) * 9 // 8 + 3, limit.sizes[index])
-            yield shrink(limit.resized(index, size), lambda case, index=index, size=size: case.sizes[index] == size)  # type: ignore[misc]
+            yield from filter(None, [shrink(limit.resized(index, size), partial(_has_size, index, size))])
+
+
+def _has_size(index: int, size: int, case: Case) -> bool:
+    return case.sizes[index] == size
 
 
 def _compared_constants(module: Module) -> Iterator[int]:

@@ -144,7 +144,9 @@ class _FrontEnd:
             if key not in self._texts:
                 self._texts[key] = self._lower(source, backend, options)
         except CompilationError as error:
-            raise _innermost(error, CompileTimeAssertionFailure) or error from None
+            if (assertion := _innermost(error, CompileTimeAssertionFailure)) in (None, error):
+                raise
+            raise CompileTimeAssertionFailure(assertion.src, assertion.node, assertion.error_message) from error
         except Exception as error:
             raise BadKernel(str(error)) from error
         text, types = self._texts[key], list(signature.values())

@@ -65,6 +65,10 @@ class Vectors:
         ]
 
 
+def rising(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return rng.standard_normal(shape) / 8 + 8 * (np.arange(shape[-1]) == shape[-1] - 1) + np.linspace(-4, 4, shape[-1])
+
+
 def row_cases(case: Callable[..., Case], tile: int) -> list[Case]:
     """Cases for an op along the rows of a matrix. `case` takes rows, columns, `dtype`, `layout` and `values`."""
     several_tiles = min(2 * tile + 7, MAX_COLUMNS - 5)
@@ -85,6 +89,7 @@ def row_cases(case: Callable[..., Case], tile: int) -> list[Case]:
         case(9, 37, values=Normal(0, 1e-3)),
         case(9, 200, dtype="bfloat16", values=Normal(-1e6, 1e5)),
         case(min(2 * tile, 1024) + 3, 35),
+        case(3, min(tile + 1, MAX_COLUMNS), values=rising),
         case(3, several_tiles, layout=STEPPED),
         case(3, several_tiles, values=Normal(-300, 40)),
         case(4, MAX_COLUMNS - 3, dtype="float16", values=Normal(0.5, 1)),
@@ -212,4 +217,5 @@ def attend(
     wobble = np.sqrt(q**2 @ keys**2).max(-1, keepdims=True) * scale
     out, terms, centre = weights @ v, weights @ abs(v), v[..., :1, :]
     spread = weights @ abs(v - centre) + abs(out - centre)  # at least how far the values lie from the result
-    return Expected(out, summation_slack(terms, v.shape[-2]), rounded_terms=terms + wobble * spread)
+    rounded = np.minimum(terms, 3 * np.sqrt(weights**2 @ v**2))  # the roundings of many weights mostly cancel
+    return Expected(out, summation_slack(terms, v.shape[-2]), rounded_terms=rounded + wobble * spread)

@@ -44,6 +44,7 @@ class Recording:
         self._misfits: tuple[Misfit, ...] = ()
         self._asked: deque[Invoke] = deque()
         self._answers: dict[Invoke, list[Trace] | Stop] = {}
+        self._admitted: set[Invoke] = set()
         self._executables: dict[str, Executable] = {}
 
     def close(self) -> None:
@@ -65,8 +66,10 @@ class Recording:
         answer = self._answers[request]
         if isinstance(answer, Stop):
             raise answer
-        for trace in answer:
-            self._admit(trace, case)
+        if request not in self._admitted:
+            for trace in answer:
+                self._admit(trace, case)
+            self._admitted.add(request)
         return answer
 
     def fitting_traces(self, case: Case, binary: bool) -> list[Trace]:

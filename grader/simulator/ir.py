@@ -31,6 +31,7 @@ _TYPE = re.compile(
     r"(?P<descriptor>!tt\.tensordesc<)?(?:tensor)?<?(?P<shape>(?:\d+x)*)(?P<pointer>!tt\.ptr<)?"
     r"(?<![a-wyz_])[su]?(?P<element>i\d+|b?f\d\w*)"
 )
+_INCIDENTAL = frozenset("tt.func arith.constant tt.splat tt.broadcast arith.sitofp scf.for".split())
 _TRITONS_OWN = re.compile(r"/triton/(language|experimental|tools)/")
 
 
@@ -114,6 +115,16 @@ class Module:
     @cached_property
     def ops(self) -> list[Op]:
         return [op for function in self.functions.values() for op in walk(function.blocks)]
+
+    @cached_property
+    def skeleton(self) -> tuple[tuple[str, str], ...]:
+        """The ops on floats and on memory, in order. It stays the same if only the arithmetic on indices changes."""
+        return tuple(
+            (op.name, str(op.types[-1]))
+            for op in self.ops
+            if op.name.startswith(("tt.load", "tt.store", "tt.atomic"))
+            or (any("f" in each.element and not each.pointer for each in op.types) and op.name not in _INCIDENTAL)
+        )
 
     @cached_property
     def longest_side(self) -> int:

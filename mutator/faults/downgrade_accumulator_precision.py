@@ -5,7 +5,7 @@ import libcst as cst
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
 from triton_mutate.mutator.syntax.function import Function
-from triton_mutate.mutator.syntax.roles import number, roles
+from triton_mutate.mutator.syntax.roles import MAXIMA, MINIMA, number, roles
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import Edit
 
@@ -17,7 +17,9 @@ def sites(source: Source) -> Sites:
         for name, assignments in kernel.assignments.items():
             start = kernel.call(assignments[0][1], "tl.zeros", "tl.full")
             dtype = start and start.value("dtype", 1 if start.name == "tl.zeros" else 2)
-            if dtype and source.resolve(dtype) == "tl.float32" and (updates := roles(kernel).updates(name)):
+            updates = roles(kernel).updates(name)
+            is_selected = any(kernel.call(each.value, "tl.where", *MAXIMA, *MINIMA) for each in updates)  # not a sum
+            if dtype and source.resolve(dtype) == "tl.float32" and updates and not is_selected:
                 accumulators.add(name)
                 # A variable keeps one type through a loop, so each update is narrowed too.
                 yield [

@@ -4,14 +4,15 @@ import libcst as cst
 
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
-from triton_mutate.mutator.syntax.roles import operations, roles
+from triton_mutate.mutator.syntax.roles import EXPONENTIALS, operations, roles
 from triton_mutate.mutator.syntax.source import Source
 
 
 def sites(source: Source) -> Sites:
     for kernel, node in operations(source, cst.Multiply, cst.Divide):
         is_data = roles(kernel).is_data
-        if is_data(node):
+        rescales = isinstance(node.operator, cst.Multiply) and kernel.comes_from(node.right, *EXPONENTIALS)
+        if is_data(node) and not (rescales and kernel.loop_around(node)):  # that is `drop_rescale`
             if is_data(node.left):
                 yield kernel.keep_only(node, node.left)
             elif isinstance(node.operator, cst.Multiply):

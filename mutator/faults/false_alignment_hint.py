@@ -14,7 +14,12 @@ def sites(source: Source) -> Sites:
         scales_row = source.of(node.right) in (*role.strides, *role.sizes) and kernel.comes_from(
             node.left, "tl.program_id"
         )
-        if node in role.addresses and scales_row and not role.is_index(node):
+        if (
+            node in role.addresses
+            and scales_row
+            and not kernel.is_constexpr(source.of(node.right))
+            and not role.is_index(node)
+        ):
             yield source.replace(node, f"{source.tl}.multiple_of({source.bare(node)}, 16)")
 
 

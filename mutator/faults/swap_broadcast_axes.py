@@ -3,7 +3,8 @@
 import libcst as cst
 
 from triton_mutate.mutator.fault import MISPLACED, Fault, Kind, Sites
-from triton_mutate.mutator.syntax.roles import roles
+from triton_mutate.mutator.syntax.function import Function
+from triton_mutate.mutator.syntax.roles import launch_settings, roles
 from triton_mutate.mutator.syntax.source import Source
 
 
@@ -14,12 +15,20 @@ def sites(source: Source) -> Sites:
             if isinstance(node, cst.Comparison | cst.BinaryOperation) and not roles(kernel).is_pointer(node):
                 inside = [each for each in kernel.within(node) if isinstance(each, cst.Subscript) and each in spread]
                 outermost = not isinstance(kernel.parents[node], cst.Comparison | cst.BinaryOperation)
-                # Both of a pair change, so that the result still has two axes. It compiles where the tile is square.
-                if outermost and [spread[each] for each in inside] in ([0, 1], [1, 0]):
+                # Both of a pair change, so that the result still has two axes. It compiles only if the tile is square.
+                if outermost and [spread[each] for each in inside] in ([0, 1], [1, 0]) and _is_square(kernel, inside):
                     yield [
                         source.replace(each, source.of(each.value) + ("[:, None]" if spread[each] else "[None, :]"))
                         for each in inside
                     ]
+
+
+def _is_square(kernel: Function, vectors: list[cst.Subscript]) -> bool:
+    source = kernel.source
+    passed = {name: source.of(side) for launch, name, side in launch_settings(source) if launch.kernel is kernel}
+    ranges = (kernel.call(node, "tl.arange") for node in kernel.flows(vectors))
+    sides = {source.of(end) for call in ranges if call and (end := call.value("end", 1))}
+    return len({passed.get(side, side) for side in sides}) == 1
 
 
 def _axis(node: cst.Subscript) -> int | None:
@@ -48,6 +57,7 @@ FAULT = Fault(
     seen_in="fla-org/flash-linear-attention@3129326416c4",
     matches=(
         """
+          rows, cols = tl.arange(0, B), tl.arange(0, B)
         - mask = (rows[:, None] < m) & (cols[None, :] < n)
         + mask = (rows[None, :] < m) & (cols[:, None] < n)
         """,

@@ -30,6 +30,7 @@ def case(
     dtype: str = "float16",
     layouts: tuple[Layout, ...] = (DENSE,) * 3,
     queries: Values = Normal(),
+    keys: Values = Normal(),
     values: Values = Normal(),
     ragged: bool = True,
 ) -> Arguments:
@@ -43,7 +44,7 @@ def case(
 
     return {
         "q": tensor(kv_heads * group, layouts[0], queries),
-        "k": tensor(kv_heads, layouts[1], Normal()),
+        "k": tensor(kv_heads, layouts[1], keys),
         "v": tensor(kv_heads, layouts[2], values),
         "lengths": Tensor((batch,), "int32", values=Given(tuple(lengths.tolist()))),
     }
@@ -61,7 +62,8 @@ def cases(tile: int) -> list[Case]:
         case(1, 2, tile, group=4, dim=128, dtype="bfloat16"),
         case(1, 1, tile + 21, dim=32, queries=Normal(0, 40)),
         case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
-        case(1, 1, 777, values=Normal(4, 1)),
+        case(2, 1, 37, queries=Normal(8, 1), keys=Normal(-8, 1)),
+        case(1, 1, 1500, queries=Normal(0, 0.1), values=Normal(3.5, 0.1)),
     ]
 
 

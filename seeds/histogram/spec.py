@@ -33,6 +33,7 @@ def cases(tile: int) -> list[Case]:
         case(tile + 1, layout=STEPPED),
         case(131, layout=SLICED),
         case(131, layout=BROADCAST),
+        case(37, bins=200),
         case(4001, bins=1000),
         case(max(9 * tile, 70_000) + 3, bins=256, values=Integers(7, 8)),
     ]

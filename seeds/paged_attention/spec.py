@@ -36,6 +36,7 @@ def case(
     caches: Layout = DENSE,
     table: Layout = DENSE,
     queries: Values = Normal(),
+    keys: Values = Normal(),
     values: Values = Normal(),
     ragged: bool = True,
 ) -> Arguments:
@@ -58,7 +59,7 @@ def case(
 
     return {
         "q": Tensor((batch, kv_heads * group, dim), dtype, q, queries),
-        "k_cache": cache(Normal()),
+        "k_cache": cache(keys),
         "v_cache": cache(values),
         "table": Tensor(pages.shape, "int32", table, minus_one_where_unused),
         "lengths": Tensor((batch,), "int32", values=Given(tuple(lengths.tolist()))),
@@ -79,7 +80,8 @@ def cases(tile: int) -> list[Case]:
         case(2, 1, tile + 21, group=2, dim=32, queries=Normal(0, 40)),
         case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
         case(1, 2, 60, caches=FAR),
-        case(1, 1, 2051, group=16, values=Normal(4, 1)),
+        case(2, 1, 37, group=2, queries=Normal(8, 1), keys=Normal(-8, 1)),
+        case(1, 2, 8203, group=16, queries=Normal(0, 0.1), values=Normal(3.5, 0.1)),
     ]
 
 

@@ -1,0 +1,63 @@
+"""What needs a GPU: the simulator against the hardware, and verdicts with a replay. No test here asserts a time."""
+
+import native
+import numpy as np
+import pytest
+from support import REPAIRS, edited, rows, run
+
+from triton_mutate.grader.data import Problem
+from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.grading import Grader
+from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.simulator.replay import Simulation, array_of
+from triton_mutate.seeds import load_op, op_names
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("name", op_names())
+def test_the_simulator_and_the_gpu_agree_on_every_case(name):
+    op, deadline = load_op(name), Deadline(600)
+    module = native.load(op.source)
+    with Grader(Settings(Device.CPU)) as grader, grader.record(op.source.encode(), op, deadline) as recording:
+        launches = [launch for case in op.spec.timing for trace in recording.traces(case) for launch in trace.launches]
+        tile = max(recording.executable(launch).module.longest_side for launch in launches)
+        for case in op.spec.cases(tile):
+            problem = Problem(op.spec, case, np.random.default_rng(0))
+            for _, trace in zip(native.each_config(module), recording.traces(case), strict=True):
+                call = trace.calls[1]
+                memory = Simulation(recording.executable, deadline).replay(call, problem.inputs)
+                real = native.outputs(getattr(module, op.spec.launcher)(*native.arguments(case, problem)))
+                for view, output, reference in zip(call.outputs, real, problem.references, strict=True):
+                    simulated, output = array_of(memory[view.buffer], view), native.to_numpy(output)
+                    reference.check(f"on {case}, the GPU's output", output)
+                    distance = abs(simulated.astype(np.float64) - output.astype(np.float64))
+                    assert (distance <= reference.allowed).all(), str(case)
+
+
+def test_every_repair_is_right_on_the_gpu_too():
+    verdicts = rows(run("grade", "--json", "--timeout", 300, *REPAIRS))
+    assert len(verdicts) == len(REPAIRS)
+    assert [row for row in verdicts if not row["speed"] or row["reason"] not in (None, "too_slow")] == []
+
+
+def test_exercises_fail_as_predicted(tmp_path):
+    faults = ["strip_boundary_mask", "downgrade_accumulator_precision", "strip_autotune_and_stages"]
+    exercises = rows(run("mutate", "generate", "--op", "matmul_2d", "--fault", *faults, "--out", tmp_path, "--json"))
+    verdicts = rows(run("grade", "--json", *(each["path"] for each in exercises)))
+    found = {(each["fault"], row["reason"]) for each, row in zip(exercises, verdicts, strict=True)}
+    assert found == set(zip(faults, ["out_of_bounds", "imprecise", "too_slow"], strict=True))
+
+
+def test_faults_that_show_only_at_the_timing_shapes_do_not_stop_later_verdicts(tmp_path):
+    far = "(pid // 3000)"  # zero on every case that is simulated whole
+    sources = [
+        edited("relu", "tl.maximum(x, 0.0)", f"tl.maximum(x, 0.0) + {far}"),
+        edited("relu", "* stride_x,", f"* stride_x + {far} % 2 * (pid < tl.num_programs(0) - 1).to(tl.int64) * 2**38,"),
+        edited("relu"),
+    ]
+    for number, source in enumerate(sources):
+        (tmp_path / f"{number}.py").write_text(source)
+    verdicts = rows(run("grade", "--json", *sorted(tmp_path.iterdir())))
+    assert [row["reason"] for row in verdicts[:2]] == ["wrong_values", "out_of_bounds"]
+    assert verdicts[2]["speed"]["ratio"] > 0
