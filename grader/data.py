@@ -9,7 +9,7 @@ from triton_mutate.grader.simulator.dtypes import is_float, widen
 from triton_mutate.grader.simulator.memory import Allocation
 from triton_mutate.grader.simulator.replay import array_of, flags_of, input_allocation
 from triton_mutate.grader.trace import View
-from triton_mutate.grader.verdict import Failure, Reason
+from triton_mutate.grader.verdict import Failure, Reason, UsageError
 from triton_mutate.seeds import Case, Spec, Tensor
 
 _SMALL = 2**20
@@ -51,7 +51,10 @@ class Problem:
             exact = widen(values).astype(np.float64) if is_float(values.dtype) else values
             arguments[name] = np.broadcast_to(exact, tensor.shape)
         with np.errstate(all="ignore"):
-            expected = spec.reference(*arguments.values())
+            try:
+                expected = spec.reference(*arguments.values())
+            except Exception as error:
+                raise UsageError(f"the op's reference fails on {case}: {type(error).__name__}: {error}") from error
             dtype = next(iter(case.tensors.values())).dtype
             self.references = [
                 Reference(each, dtype) for each in (expected if isinstance(expected, tuple) else [expected])

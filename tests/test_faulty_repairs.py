@@ -16,7 +16,11 @@ FAULTY = {
     "stride_ignored": ("out_of_bounds", "x = tl.load", edited("relu", "offsets * stride_x", "offsets")),
     "other_tensors_stride": ("out_of_bounds", "y = tl.load", edited("vector_add", "* stride_y", "* stride_x")),
     "row_stride_assumed": ("out_of_bounds", "acc += ", edited("row_sum", "row * stride_row", "row * n_cols")),
-    "no_mask_along_k": ("out_of_bounds", "b = tl.load", edited("matmul_2d", "(offs_k[:, None] < k_left) & ", "")),
+    "no_mask_along_k": (
+        "out_of_bounds",
+        "b = tl.load",
+        edited("matmul_2d", ", mask=offs_k[:, None] < k_left, other=0.0", ""),
+    ),
     "fault_in_a_helper": (
         "out_of_bounds",
         "return tl.load",

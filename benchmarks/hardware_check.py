@@ -1,0 +1,170 @@
+"""Checks the simulator's findings on a real GPU, by running the files themselves. Needs compute-sanitizer.
+
+python benchmarks/hardware_check.py seeds                  every case of every seed is clean under the sanitizer
+python benchmarks/hardware_check.py exercises DIR [COUNT]  a random sample of exercises shows its faults on the GPU
+"""
+
+import os
+import random
+import re
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import ModuleType
+
+from triton_mutate.grader.manifest import Entry, read_manifest
+from triton_mutate.grader.verdict import Failure, Reason
+from triton_mutate.seeds import Op, load_op, op_names
+
+SANITIZER = (
+    "compute-sanitizer --padding 256 --destroy-on-device-error kernel --print-limit 0 --show-backtrace no".split()
+)
+PROCESSES = max(len(os.sched_getaffinity(0)) - 2, 1)
+
+
+def run_seed(name: str) -> str:
+    import native
+    import torch
+
+    op = load_op(name)
+    module = native.load(op.source)
+    for case in op.spec.cases(128 if "tl.dot" in op.source else 1024):
+        for _ in native.each_config(module):
+            getattr(module, op.spec.launcher)(*native.arguments(case))
+    torch.cuda.synchronize()
+    return ""
+
+
+def run_exercise(entry: Entry) -> str:
+    """What the GPU shows on the case that the simulator reported, or nothing."""
+    import native
+    import numpy as np
+    import torch
+
+    from triton_mutate.grader.data import Problem
+
+    op, evidence, module = load_op(entry.op), entry.evidence, native.load(entry.source)
+    launcher = getattr(module, op.spec.launcher)
+    if evidence.reason is Reason.RECOMPILES:
+        counts = [_count_compilations(native.load(source), op) for source in (entry.source, entry.solution)]
+        return "more compilations or tuning" * any(mine > seeds for mine, seeds in zip(*counts, strict=True))
+    cases = (each for power in range(4, 16) for each in op.spec.cases(2**power))
+    case = next((each for each in (*cases, *op.spec.limits, *op.spec.timing) if str(each) == evidence.case), None)
+    if case is None:
+        return ""
+    problem = None if case in op.spec.limits else Problem(op.spec, case, np.random.default_rng(0))
+    for _ in [None] if "autotuner runs" in evidence.message else native.each_config(module):
+        for _ in range(20 if evidence.reason is Reason.RACE else 1):
+            arguments = native.arguments(case, problem)
+            tensors = [each for each in arguments if torch.is_tensor(each)]
+            before = [native.to_numpy(each).tobytes() for each in tensors] if problem else []
+            outputs = native.outputs(launcher(*arguments))
+            torch.cuda.synchronize()
+            if any(old != native.to_numpy(new).tobytes() for old, new in zip(before, tensors, strict=False)):
+                return "an input changed"
+            for reference, output in zip(problem.references if problem else (), outputs, strict=False):
+                if output.shape != reference.value.shape:
+                    return "a wrong shape"
+                try:
+                    reference.check("", native.to_numpy(output))
+                except Failure as failure:
+                    return str(failure.reason)
+    return ""
+
+
+def _count_compilations(module: ModuleType, op: Op) -> tuple[int, int]:
+    import native
+
+    for case in op.spec.sweep:
+        getattr(module, op.spec.launcher)(*native.arguments(case))
+    (kernel,) = (each for name, each in vars(module).items() if name.endswith("_kernel"))
+    tunings = len(getattr(kernel, "cache", ()))
+    return len((kernel.fn if tunings else kernel).device_caches[0][0]), tunings
+
+
+def work(folder: str, names: list[str]) -> None:
+    import torch
+
+    torch.use_deterministic_algorithms(True, warn_only=True)  # which fills what `torch.empty` returns with NaN
+    entries = read_manifest(Path(folder))
+    for name in names:
+        print(f"\n@@ {name}", flush=True)
+        try:
+            shown = run_exercise(entries[name]) if name in entries else run_seed(name)
+        except Exception as error:
+            shown = f"raises {type(error).__name__} ({str(error)[:40].strip()})"
+        print(f"\n@shown {shown}", flush=True)
+        if "CUDA" in shown or "Accelerator" in shown:  # the context is gone
+            return
+
+
+def observe(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
+    """What each of these shows, running as many as survive in one process."""
+    shown: dict[str, str] = {}
+    while left := [name for name in names if name not in shown]:
+        command = [
+            "timeout",
+            "-s",
+            "KILL",
+            "150",
+            *SANITIZER * sanitized,
+            sys.executable,
+            __file__,
+            "work",
+            folder,
+            *left,
+        ]
+        environment = (
+            os.environ | {"OMP_NUM_THREADS": "1"} | ({"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if sanitized else {})
+        )
+        output = subprocess.run(
+            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ).stdout
+        if "\n@@ " not in output:
+            raise RuntimeError(output)
+        for part in output.split("\n@@ ")[1:]:
+            result = re.search(r"@shown (.*)", part)
+            invalid = re.search(r"Invalid __\w+__ \w+|[Mm]isaligned|Out-of-range", part)
+            shown[part.split()[0]] = f"sanitizer: {invalid[0]}" if invalid else result[1] if result else "died"
+    return shown
+
+
+def observe_all(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
+    with ThreadPoolExecutor(PROCESSES) as pool:
+        shares = pool.map(lambda start: observe(folder, names[start::PROCESSES], sanitized), range(PROCESSES))
+        return {name: shown for share in shares for name, shown in share.items()}
+
+
+def check_exercises(folder: str, count: int) -> None:
+    entries = random.Random(0).sample(list(read_manifest(Path(folder)).values()), count)
+    shown = {entry.id: "measured slower" for entry in entries if entry.evidence.speed_ratio}
+    for sanitized in (True, False):
+        names = [
+            each.id
+            for each in entries
+            if each.id not in shown and (each.evidence.reason is Reason.OUT_OF_BOUNDS) == sanitized
+        ]
+        shown |= observe_all(folder, names, sanitized)
+    for (reason, seen), number in sorted(
+        Counter((each.evidence.reason.value, shown[each.id]) for each in entries).items()
+    ):
+        print(f"{number:4} {reason}: {seen or 'NOT SHOWN'}")
+    for entry in (each for each in entries if not shown[each.id]):
+        print(
+            entry.id, entry.fault, entry.evidence.message[:200], entry.evidence.case, entry.changes[0].diff, sep="\n  "
+        )
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["work", folder, *names]:
+            work(folder, names)
+        case ["seeds"]:
+            findings = observe_all("none", op_names(), sanitized=True)
+            print(f"{len(findings)} seeds ran; findings: { {name: each for name, each in findings.items() if each} }")
+        case ["exercises", folder, *count]:
+            check_exercises(folder, int(count[0]) if count else 200)
+        case _:
+            sys.exit(__doc__)
