@@ -127,7 +127,11 @@ def observe(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
         for part in output.split("\n@@ ")[1:]:
             result = re.search(r"@shown (.*)", part)
             invalid = re.search(r"Invalid __\w+__ \w+|[Mm]isaligned|Out-of-range", part)
-            shown[part.split()[0]] = f"sanitizer: {invalid[0]}" if invalid else result[1] if result else "died"
+            if not (result or invalid) and part.split()[0] != left[0]:  # an earlier fault may have killed it
+                break
+            shown[part.split()[0]] = (
+                f"sanitizer: {invalid[0]}" if invalid else result[1] if result else f"died: {part[-200:]!r}"
+            )
     return shown
 
 

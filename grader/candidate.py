@@ -66,7 +66,7 @@ def _of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None) -> Ca
 
 
 def _of_loose_file(source: bytes, path: Path, op: Op | None) -> Candidate:
-    text = source.decode("utf-8-sig", errors="replace")
+    text = source.decode("utf-8-sig", errors="replace").replace("\r", "\n")
     found = _HEADER.search(text)
     fields = dict(re.findall(r"(op|task)\s*=\s*([\w.-]+)", found[1].lower())) if found else {}
     if (task := fields.get("task", Task.DEBUG)) not in list(Task):

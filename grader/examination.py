@@ -1,7 +1,7 @@
 """Decides on the CPU whether a candidate is right: which cases to run, and what to check on each."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,7 +13,8 @@ from triton_mutate.grader import sizes
 from triton_mutate.grader.data import Problem, sparse_inputs
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.record.recording import Recording
-from triton_mutate.grader.simulator.replay import Simulation
+from triton_mutate.grader.simulator.memory import Allocation
+from triton_mutate.grader.simulator.replay import Simulation, is_repeatable
 from triton_mutate.grader.trace import Call, Launch, Step, Trace
 from triton_mutate.grader.verdict import Failure, Stop, Undecided
 from triton_mutate.seeds import Case, Spec
@@ -106,25 +107,33 @@ class Examination:
         return True
 
     def _replay(self, calls: list[Call], problems: list[Problem]) -> None:
-        memory = self._simulation.replay(calls[0], problems[0].inputs)
-        with _adding(lambda: self._tuning_note(calls[0])):
-            problems[0].check(calls[0].outputs, memory)
-        if len(calls) > 1:
-            with _adding(lambda: "in a second call with new values"):
-                problems[1].check(calls[1].outputs, self._simulation.replay(calls[1], problems[1].inputs, memory))
-            with _adding(lambda: "the first call's result, after a second call"):
-                problems[0].check(calls[0].outputs, memory)
+        def run(number: int, earlier: Sequence[Allocation] = ()) -> list[Allocation]:
+            memory = self._simulation.replay(calls[number], problems[number].inputs, earlier)
+            problems[number].check(calls[number].outputs, memory)
+            return memory
 
-    def _tuning_note(self, call: Call) -> str:
-        return "in a call where the autotuner runs the kernel more than once" * any(
-            each.trial for each in call.launches
-        )
+        try:
+            memory = run(0)
+        except Failure as failure:
+            if any(each.trial for each in calls[0].launches) and all(each.kept is None for each in calls[1].buffers):
+                run(1)  # if this fails too, tuning has nothing to do with it
+                failure.message += " (only in a call where the autotuner runs the kernel more than once)"
+            raise
+        if len(calls) > 1:
+            with _adding("in a second call with new values"):
+                run(1, memory)
+            with _adding("the first call's result, after a second call"):
+                problems[0].check(calls[0].outputs, memory)
 
     def _distinct_calls(self, trace: Trace) -> list[Call]:
         """The calls that need simulating, without the autotuner's trials where those can change nothing."""
 
         def matters(step: Any) -> bool:
-            return not (isinstance(step, Launch) and step.trial and self._simulation.is_repeatable(step))
+            return not (
+                isinstance(step, Launch)
+                and step.trial
+                and is_repeatable(self._recording.executable(step), step.arguments)
+            )
 
         first, second = (
             msgspec.structs.replace(call, steps=tuple(filter(matters, call.steps))) for call in trace.calls
@@ -190,10 +199,9 @@ class Examination:
 
 
 @contextmanager
-def _adding(note: Callable[[], str]) -> Iterator[None]:
+def _adding(note: str) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
-        if text := note():
-            failure.message += f" ({text})"
+        failure.message += f" ({note})"
         raise

@@ -40,6 +40,15 @@ def edited(name, *pairs):
     return source
 
 
+def patched(source, diff):
+    lines = source.splitlines()
+    for hunk in reversed(diff.split("@@ -")[1:]):
+        start, count = map(int, hunk.split()[0].split(","))
+        start -= count > 0
+        lines[start : start + count] = [line[1:] for line in hunk.split("\n") if line.startswith("+")]
+    return "\n".join(lines) + "\n"
+
+
 def line_of(source, text):
     return source[: source.index(text)].count("\n") + 1
 

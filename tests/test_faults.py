@@ -4,7 +4,7 @@ import ast
 import re
 
 import pytest
-from support import ROOT, rows, run
+from support import ROOT, patched, rows, run
 
 from triton_mutate.mutator.examples import before_and_after, complete
 from triton_mutate.mutator.fault import Kind, all_faults
@@ -50,12 +50,7 @@ def test_a_mutant_is_python_and_differs_from_its_seed_only_as_its_diff_says(name
     seed = load_op(name).source
     for mutant in mutants(seed):
         ast.parse(mutant.code)
-        lines = seed.splitlines()
-        for hunk in reversed(mutant.diff.split("@@ -")[1:]):
-            start, count = map(int, hunk.split()[0].split(","))
-            start -= count > 0
-            lines[start : start + count] = [line[1:] for line in hunk.split("\n") if line.startswith("+")]
-        assert lines == mutant.code.splitlines()
+        assert patched(seed, mutant.diff) == mutant.code
 
 
 def sites(code):

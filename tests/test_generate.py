@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ROOT, command, grade_all, rows, run
+from support import ROOT, command, grade_all, patched, rows, run
 
 from triton_mutate.grader.manifest import read_manifest
 from triton_mutate.mutator.fault import BASIC_FAULTS, all_faults
@@ -96,10 +96,7 @@ def test_each_of_two_faults_fails_alone(tmp_path):
     for entry in read_manifest(tmp_path).values():
         assert entry.difficulty != "easy"
         for number, change in enumerate(entry.changes):
-            source = entry.solution
-            for hunk in change.diff.split("@@ -")[1:]:
-                old, new = ("".join(line[1:] + "\n" for line in hunk.split("\n") if line[:1] == sign) for sign in "-+")
-                source = source.replace(old, new, 1)
+            source = patched(load_op(entry.op).source, change.diff)
             halves[f"{entry.id}-{number}"] = source
     assert [row["verdict"] for row in grade_all(tmp_path, halves).values()] == ["fail"] * 6
 

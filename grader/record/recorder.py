@@ -105,8 +105,7 @@ class Recorder:
         x, y, z = (max(operator.index(size), 0) for size in (grid[0], *grid[1:], 1, 1)[:3])
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             described = tuple(map(self._argument, arguments))
-        if x * y * z:
-            self._tape.add(Launch(kernel, (x, y, z), described, current_line(), self._in_trial))
+        self._tape.add(Launch(kernel, (x, y, z), described, current_line(), self._in_trial))
 
     def tune(self, tuning: triton_api.Tuning) -> Any:
         tuner, configs = tuning.tuner, tuning.configs

@@ -94,6 +94,16 @@ def fits_parameters(kernel: Executable, arguments: Sequence[Argument]) -> bool:
     return len(parameters) == len(arguments) and all(map(fits, parameters, arguments))
 
 
+def is_repeatable(kernel: Executable, arguments: Sequence[Argument]) -> bool:
+    """Whether running a launch twice is the same as running it once, since it reads nothing that it writes."""
+    uses: dict[int, Use] = {}
+    for argument, use in zip(arguments, kernel.parameter_uses, strict=True):
+        if isinstance(argument, View | Descriptor):
+            buffer = (argument if isinstance(argument, View) else argument.base).buffer
+            uses[buffer] = uses.get(buffer, Use.NONE) | use
+    return not kernel.stray_uses and all(use in (Use.NONE, Use.READ, Use.WRITE) for use in uses.values())
+
+
 class _Enough(Exception):
     pass
 
@@ -132,7 +142,7 @@ class Simulation:
         paths: set[object] = set()
         for launch in call.launches:
             indexed = any(view.buffer >= len(inputs) and not is_float(np.dtype(view.dtype)) for view in views(launch))
-            if launch.trial or indexed or self._executable(launch).synchronizes:
+            if launch.trial or 0 in launch.grid or indexed or self._executable(launch).synchronizes:
                 continue
             x, y, z = launch.grid
             corners = sorted({i + x * (j + y * k) for i in (0, x - 1) for j in (0, y - 1) for k in (0, z - 1)})
@@ -145,16 +155,6 @@ class Simulation:
             with contextlib.suppress(_Enough):
                 paths |= self._launch(launch, memory, tick, corners)
         return paths
-
-    def is_repeatable(self, launch: Launch) -> bool:
-        """Whether running a launch twice is the same as running it once, since it reads nothing that it writes."""
-        uses: dict[int, Use] = {}
-        kernel = self._executable(launch)
-        for argument, use in zip(launch.arguments, kernel.parameter_uses, strict=True):
-            if isinstance(argument, View | Descriptor):
-                buffer = (argument if isinstance(argument, View) else argument.base).buffer
-                uses[buffer] = uses.get(buffer, Use.NONE) | use
-        return not kernel.stray_uses and all(use in (Use.NONE, Use.READ, Use.WRITE) for use in uses.values())
 
     def _launch(
         self, launch: Launch, memory: list[Allocation], tick: Callable[[bool], None], only: Sequence[int] | None = None

@@ -11,15 +11,9 @@ from triton_mutate.mutator.syntax.source import Source
 def sites(source: Source) -> Sites:
     for kernel, node in operations(source, cst.Multiply):
         role = roles(kernel)
-        scales_row = source.of(node.right) in (*role.strides, *role.sizes) and kernel.comes_from(
-            node.left, "tl.program_id"
-        )
-        if (
-            node in role.addresses
-            and scales_row
-            and not kernel.is_constexpr(source.of(node.right))
-            and not role.is_index(node)
-        ):
+        loaded = kernel.flows(each.pointer for each in role.accesses if each.call.name == "tl.load")
+        scales_row = source.of(node.right) in role.strides and kernel.comes_from(node.left, "tl.program_id")
+        if node in loaded and scales_row and not role.is_index(node):
             yield source.replace(node, f"{source.tl}.multiple_of({source.bare(node)}, 16)")
 
 

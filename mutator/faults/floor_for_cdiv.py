@@ -18,7 +18,7 @@ def sites(source: Source) -> Sites:
 FAULT = Fault(
     sites=sites,
     kind=Kind.GRID_SIZE,
-    predicts=(Reason.UNINITIALIZED, Reason.WRONG_VALUES, Reason.NOT_TRITON, Reason.RACE, Reason.OUT_OF_BOUNDS),
+    predicts=(Reason.UNINITIALIZED, Reason.WRONG_VALUES, Reason.RACE, Reason.OUT_OF_BOUNDS),
     symptom="The last, partial tile is missing. An input smaller than one tile launches nothing at all.",
     cause="`n // BLOCK` counts whole tiles only.",
     fix="Use `triton.cdiv` or `tl.cdiv`.",
