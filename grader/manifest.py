@@ -7,7 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from triton_mutate.grader.verdict import Reason, Task, UsageError
+from triton_mutate.grader.journal import read_rows
+from triton_mutate.grader.verdict import Reason, Task
 
 FILE_NAME = "manifest.jsonl"
 VERSION = 1
@@ -62,29 +63,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         return str(folder.resolve() / self.op_folder) if self.op_folder else self.op
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 def read_manifest(folder: Path) -> dict[str, Entry]:
     """The entries by id. A folder with no manifest has none."""
-    path, entries = folder / FILE_NAME, {}
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except FileNotFoundError:
-        return {}
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"cannot read {path}: {error}") from None
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                if (version := msgspec.json.decode(line, type=_Versioned).version) != VERSION:
-                    raise UsageError(f"{path} has format version {version}; upgrade triton-mutate to read it")
-                entry = msgspec.json.decode(line, type=Entry)
-                entries[entry.id] = entry
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise UsageError(f"{path}, line {number}: {error}") from None
-    return entries
+    return {entry.id: entry for entry in read_rows(folder / FILE_NAME, Entry, VERSION)}
 
 
 def write_manifest(folder: Path, entries: Iterable[Entry]) -> None:

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from triton_mutate.grader import limits
 
 ITEM_SIZES = {
-    **dict.fromkeys(["bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2"], 1),
+    **dict.fromkeys(["bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"], 1),
     **dict.fromkeys(["int16", "uint16", "float16", "bfloat16"], 2),
     **dict.fromkeys(["int32", "uint32", "float32"], 4),
     **dict.fromkeys(["int64", "uint64", "float64"], 8),

@@ -1,9 +1,10 @@
 """Every use of Triton's private API: capturing launches, running the compiler's stages and loading their result."""
 
+import contextlib
 import gc
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -16,8 +17,8 @@ from triton.backends.nvidia.compiler import get_ptx_version_from_options
 from triton.compiler import ASTSource, CompiledKernel, make_backend
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
-from triton.runtime.errors import OutOfResources
-from triton.runtime.jit import JITFunction, compute_cache_key
+from triton.runtime.errors import OutOfResources, PTXASError
+from triton.runtime.jit import JITCallable, JITFunction, compute_cache_key
 
 from triton_mutate.grader.target import Target
 from triton_mutate.grader.trace import Kernel, Options
@@ -75,12 +76,16 @@ class BadKernel(Exception):
     """The front end or the `ttir` stage failed in some way that Triton does not call a `CompilationError`."""
 
 
-def capture_launches(observer: Observer, driver: Any, handle: Callable[..., Any]) -> None:
+COMPILE_ERRORS = (CompilationError, BadKernel, OutOfResources, PTXASError)
+
+
+def capture_launches(observer: Observer, driver: Any, handle: Callable[..., Any], asserts: bool) -> "FrontEnd":
     """From now on, send every launch in this process to `observer`. `handle` makes what a launch returns."""
     triton.runtime.driver.set_active(driver)
-    front_end = _FrontEnd()
+    front_end = FrontEnd(asserts)
 
     def run(fn: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        __tracebackhide__ = True  # from pytest
         kwargs["debug"] = bool(kwargs.get("debug", fn.debug))
         for hook in fn.pre_run_hooks:
             hook(*args, **kwargs)
@@ -96,6 +101,7 @@ def capture_launches(observer: Observer, driver: Any, handle: Callable[..., Any]
         observer.compiled(kernel)
 
         def launch(grid: Sequence[Any], values: Sequence[Any]) -> None:
+            __tracebackhide__ = True
             flat = _parameters(kernel.ir, types, values)
             observer.launch(kernel, grid, [value for _, value in flat])
 
@@ -105,6 +111,53 @@ def capture_launches(observer: Observer, driver: Any, handle: Callable[..., Any]
 
     JITFunction.run = run
     Autotuner.run = lambda tuner, *args, **kwargs: observer.tune(Tuning(tuner, args, kwargs))
+    return front_end
+
+
+def watch_launches(note: Callable[[str, Sequence[int], list[Any]], None]) -> None:
+    """After each launch, real or captured, pass on its IR, its grid and its arguments."""
+    inner = JITFunction.run
+
+    def run(fn: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        sizes = [grid or ()]
+
+        def noting(meta: Any) -> Any:
+            sizes[0] = grid(meta)
+            return sizes[0]
+
+        kernel = inner(fn, *args, grid=noting if callable(grid) else grid, warmup=warmup, **kwargs)
+        if kernel is not None:
+            note(kernel.asm.get("ttir") or kernel.asm["ttgir"], () if warmup else sizes[0], [*args, *kwargs.values()])
+        return kernel
+
+    JITFunction.run = run
+
+
+def is_users_kernel(thing: Any) -> bool:
+    return issubclass(type(thing), JITFunction) and not thing.fn.__module__.startswith("triton.")
+
+
+def innermost_kernel(wrapped: Any) -> Any:
+    while not isinstance(wrapped, JITFunction):
+        wrapped = wrapped.fn
+    return wrapped
+
+
+def hash_kernels(kernels: Iterable[Any]) -> None:
+    """Triton hashes each kernel, and all that it calls, on its first launch."""
+    for kernel in kernels:
+        with contextlib.suppress(Exception):
+            hash(kernel)
+
+
+def reload_kernels(kernels: Sequence[Any], changed: Container[Any]) -> None:
+    """Read the source of the `changed` functions again, and forget all that may have called them."""
+    for kernel in kernels:
+        if kernel.fn in changed:
+            JITCallable.__init__(kernel, kernel.fn)
+        kernel.hash = None
+        kernel.device_caches.clear()
 
 
 def gpu_target(target: Target) -> Any:
@@ -128,28 +181,29 @@ def _parameters(text: str, types: Any, values: Any, path: tuple[int, ...] = ()) 
         yield path, float(values) if types.startswith(("fp", "bf")) else values
 
 
-class _FrontEnd:
-    def __init__(self) -> None:
-        self._texts: dict[Any, str] = {}
+class FrontEnd:
+    def __init__(self, asserts: bool) -> None:
+        self._asserts = asserts
+        self.texts: dict[Any, str] = {}  # the IR of all that was compiled, under keys that hold in any process
 
     def specialize(
         self, fn: Any, backend: Any, kwargs: dict[str, Any], bound: dict[str, Any], specialization: Any, options: Any
     ) -> tuple[Kernel, list[Any]]:
         # Overflow checks vanish unless `debug` is set, but only after they have slowed the front end down.
-        kwargs = {"sanitize_overflow": kwargs["debug"], **kwargs}
+        kwargs = {"sanitize_overflow": kwargs["debug"], **kwargs, "debug": kwargs["debug"] or self._asserts}
         options, signature, constexprs, attributes = fn._pack_args(backend, kwargs, bound, specialization, options)
         try:
             source = getattr(fn, "ASTSource", ASTSource)(fn, signature, constexprs)
             key = (source.hash(), options.debug, options.num_warps, options.num_ctas)
-            if key not in self._texts:
-                self._texts[key] = self._lower(source, backend, options)
+            if key not in self.texts:
+                self.texts[key] = self._lower(source, backend, options)
         except CompilationError as error:
             if (assertion := _innermost(error, CompileTimeAssertionFailure)) in (None, error):
                 raise
             raise CompileTimeAssertionFailure(assertion.src, assertion.node, assertion.error_message) from error
         except Exception as error:
             raise BadKernel(str(error)) from error
-        text, types = self._texts[key], list(signature.values())
+        text, types = self.texts[key], list(signature.values())
         divisible = tuple(
             index
             for index, (path, _) in enumerate(_parameters(text, types, list(bound.values())))

@@ -3,11 +3,12 @@
 import click
 
 from triton_mutate.grader import terminal
-from triton_mutate.mutator.commands import catalogue, generate
+from triton_mutate.mutator.commands import catalogue, generate, run, suite
 
 
 @click.group(
-    context_settings=terminal.CONTEXT, commands=[generate.generate, generate.measure, catalogue.ops, catalogue.faults]
+    context_settings=terminal.CONTEXT,
+    commands=[generate.generate, generate.measure, catalogue.ops, catalogue.faults, run.run, suite.scan, suite.test],
 )
 @click.version_option(package_name="triton-mutate")
 def main() -> None:

@@ -80,6 +80,10 @@ class Fault:
         return (importlib.import_module(self.sites.__module__).__doc__ or "").partition("\n")[0]
 
     @property
+    def changes_results(self) -> bool:
+        return self.task is Task.DEBUG and Reason.COMPILE_ERROR not in self.predicts
+
+    @property
     def task(self) -> Task:
         return {Reason.TOO_SLOW: Task.OPTIMIZE, Reason.RECOMPILES: Task.RECOMPILE}.get(self.predicts[0], Task.DEBUG)
 

@@ -24,7 +24,12 @@ class Mutant:
     @property
     def line(self) -> int:
         """The first line that changes."""
-        return bisect.bisect_right(self.source.line_starts, self.edits[0].start)
+        return min(self.lines)
+
+    @property
+    def lines(self) -> set[int]:
+        """The line where each of its changes starts."""
+        return {bisect.bisect_right(self.source.line_starts, edit.start) for edit in self.edits}
 
     @cached_property
     def diff(self) -> str:

@@ -2,10 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any
 
+import msgspec
 import torch
+import torch.utils._device
 from torch.overrides import TorchFunctionMode
 
 from triton_mutate.grader import triton_api
@@ -22,7 +25,7 @@ class Gap(BaseException):
 
 
 class _StandIn(SimpleNamespace):
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         raise Gap(f"there is no stand-in for `{name}` of {self.kind}")
@@ -51,24 +54,45 @@ class _Scope(contextlib.ContextDecorator, contextlib.nullcontext):
         return float("nan")  # CPU time is never passed off as kernel speed
 
 
+class _Graph:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise Gap("there is no stand-in for CUDA graphs")
+
+
+class _Metadata(_StandIn):
+    @property
+    def shared(self) -> int:
+        kernel = self._kernel
+        return triton_api.Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, binary=False)[
+            "shared"
+        ]
+
+
 class _Compiled(_StandIn):
     """What a launch or `warmup` returns."""
 
-    def __init__(self, kernel: Kernel, launch: Callable[[Sequence[Any], Sequence[Any]], None]) -> None:
-        options = kernel.options
-        metadata = _StandIn(
-            kind="a kernel's metadata", shared=0, num_warps=options.num_warps, num_stages=options.num_stages
+    def __init__(self, target: Target, kernel: Kernel, launch: Callable[[Sequence[Any], Sequence[Any]], None]) -> None:
+        metadata = _Metadata(
+            kind="a kernel's metadata", _kernel=kernel, _target=target, **msgspec.structs.asdict(kernel.options)
         )
         super().__init__(
-            kind="a compiled kernel", n_regs=32, n_spills=0, metadata=metadata, _init_handles=_nothing, _launch=launch
+            kind="a compiled kernel",
+            asm={"ttir": kernel.ir},
+            n_regs=32,
+            n_spills=0,
+            metadata=metadata,
+            _init_handles=_nothing,
+            _launch=launch,
         )
 
     def __getitem__(self, grid: Sequence[Any]) -> Callable[..., None]:
         return lambda *values, stream=None: self._launch(grid, values)
 
 
-def pretend_gpu(target: Target, observer: triton_api.Observer) -> None:
-    """Make torch and Triton report `target`, and send its launches to `observer`."""
+def pretend_gpu(
+    target: Target, observer: triton_api.Observer, tensors: "CudaTensors", asserts: bool = False
+) -> triton_api.FrontEnd:
+    """Make torch and Triton report `target`, and send launches to `observer`. `asserts` keeps `tl.device_assert`."""
     capability = divmod(target.capability, 10)
     properties = _StandIn(
         kind="the device's properties",
@@ -99,18 +123,27 @@ def pretend_gpu(target: Target, observer: triton_api.Observer) -> None:
         "mem_get_info": (_MEMORY_BYTES, _MEMORY_BYTES),
         "memory_allocated": 0,
         "max_memory_allocated": 0,
+        "memory_reserved": 0,
+        "max_memory_reserved": 0,
+        "get_rng_state": torch.get_rng_state(),
         "current_stream": _Scope(),
         "default_stream": _Scope(),
     }
-    for name, answer in answers.items():
+    ignored = """
+        init synchronize set_device set_stream empty_cache ipc_collect manual_seed manual_seed_all set_rng_state
+        reset_peak_memory_stats reset_max_memory_allocated
+        _lazy_init
+    """  # torch calls the last for any device="cuda", before a mode can change that
+    # Each gets an object of its own, since dynamo tells them apart by identity.
+    for name, answer in (answers | dict.fromkeys(ignored.split())).items():
         setattr(torch.cuda, name, _constant(answer))
-    ignored = "init synchronize set_device set_stream empty_cache manual_seed manual_seed_all reset_peak_memory_stats"
-    for name in ignored.split():
-        setattr(torch.cuda, name, _nothing)
-    for name in ("device", "device_of", "stream", "Stream", "Event"):
-        setattr(torch.cuda, name, _Scope)
-    torch.cuda._lazy_init = _nothing  # torch calls it for any device="cuda", before a mode can change that
-    torch.cuda.CUDAGraph = _missing("CUDA graphs")  # type: ignore[misc, assignment]
+    for name in ("range_push", "range_pop", "mark"):
+        setattr(torch.cuda.nvtx, name, _constant(None))
+    for name in ("device", "device_of", "_DeviceGuard", "stream", "Stream", "Event"):
+        setattr(torch.cuda, name, type(name, (_Scope,), {}))
+    torch.cuda.CUDAGraph = _Graph  # type: ignore[misc, assignment]
+    torch._C._cuda_getCurrentRawStream = _constant(0)  # for the code that torch.compile writes out
+    torch.compile = lambda model=None, **options: model or (lambda model: model)  # type: ignore[assignment]
     torch.version.cuda = torch.version.cuda or "12.8"
 
     triton_properties = {
@@ -130,17 +163,11 @@ def pretend_gpu(target: Target, observer: triton_api.Observer) -> None:
         get_device_interface=_constant(torch.cuda),
         utils=_StandIn(kind="Triton's driver", get_device_properties=_constant(triton_properties)),
     )
-    triton_api.capture_launches(observer, driver, _Compiled)
+    tensors.take_over_default_device()
+    return triton_api.capture_launches(observer, driver, partial(_Compiled, target), asserts)
 
 
-def _missing(what: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise Gap(f"there is no stand-in for {what}")
-
-    return refuse
-
-
-def _names_cuda(device: Any) -> bool:
+def names_cuda(device: Any) -> bool:
     return (isinstance(device, str | torch.device) and str(device).startswith("cuda")) or type(device) is int
 
 
@@ -160,17 +187,36 @@ class CudaTensors(TorchFunctionMode):
             tensor.record_stream: _nothing,
         }
 
+    def is_on_gpu(self, tensor: torch.Tensor) -> bool:
+        return tensor.device == self._home
+
+    @property
+    def by_default(self) -> bool:
+        """Whether a tensor that names no device goes to the GPU."""
+        return torch.utils._device.CURRENT_DEVICE is self._home
+
+    def take_over_default_device(self) -> None:
+        """Have `torch.set_default_device("cuda")` and `with torch.device("cuda")` mean the home device."""
+        context: Any = torch.utils._device.DeviceContext
+        start = context.__init__
+
+        def start_at_home(each: Any, device: Any) -> None:
+            start(each, device)
+            each.device = self._home if names_cuda(device) else each.device
+
+        context.__init__ = start_at_home
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func in self._answers and args[0].device == self._home:
+        if func in self._answers and self.is_on_gpu(args[0]):
             return self._answers[func](*args, **kwargs)
         if func is torch.Tensor.cuda:
             return args[0].to(self._home)
         if func is torch.Tensor.pin_memory:
             return args[0]
-        if func is torch.Tensor.to and len(args) > 1 and _names_cuda(args[1]):
+        if func is torch.Tensor.to and len(args) > 1 and names_cuda(args[1]):
             args = (args[0], self._home, *args[2:])
-        if _names_cuda(kwargs.get("device")):
+        if names_cuda(kwargs.get("device")):
             if func in (torch.tensor, torch.as_tensor, torch.asarray) and not isinstance(args[0], torch.Tensor):
                 return func(*args, **kwargs | {"device": "cpu"}).to(self._home)  # or no dispatch mode sees the values
             kwargs = kwargs | {"device": self._home}

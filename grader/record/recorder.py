@@ -1,22 +1,21 @@
 """The sandboxed worker that calls a candidate's launcher and replies with traces."""
 
-import contextlib
-import operator
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 import triton
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from triton_mutate.grader import limits, triton_api
+from triton_mutate.grader.record.arguments import describe, full_grid
 from triton_mutate.grader.record.compiler import diagnostics
 from triton_mutate.grader.record.cuda import Gap, pretend_gpu
 from triton_mutate.grader.record.loader import load_module
 from triton_mutate.grader.record.protocol import CANDIDATE_FILE, Done, Invoke, Load, Misfit, Refusal
 from triton_mutate.grader.record.tensors import NotTriton, Tape, ValuelessTensors, current_line
-from triton_mutate.grader.trace import Argument, Call, Descriptor, Kernel, Launch, Record, Trace, View
+from triton_mutate.grader.record.tuning import Chooser
+from triton_mutate.grader.trace import Call, Kernel, Launch, Record, Trace, View
 from triton_mutate.grader.verdict import Reason
 
 REQUESTS = Load | Invoke
@@ -31,7 +30,7 @@ def serve(requests: Iterator[Any]) -> Iterator[Record]:
         except GeneratorExit:
             raise
         except BaseException as error:
-            yield _refusal(error, recorder.config)
+            yield _refusal(error, recorder.chooser.describe())
 
 
 class Recorder:
@@ -42,23 +41,17 @@ class Recorder:
         self._launcher: Callable[..., Any] | None = None
         self._misfits: dict[Kernel, Misfit] = {}
         self._has_launched = False
-        self._choices: tuple[int, ...] = ()
-        self._tuners: dict[Any, tuple[int, Any]] = {}  # for each autotuner that ran: how many configs, and which one
-        self._tuned: set[tuple[Any, str]] = set()
-        self._in_trial = False
-        pretend_gpu(load.target, self)
-        _inline_wrappers()
-
-    @property
-    def config(self) -> str:
-        return "; ".join(_describe(config) for count, config in self._tuners.values() if count > 1)
+        self.chooser = Chooser()
+        pretend_gpu(load.target, self, self._tensors)
+        custom_op: Any = torch.library.CustomOpDef  # on meta tensors, it would skip its function
+        custom_op.__call__ = lambda op, *args, **kwargs: op._init_fn(*args, **kwargs)
 
     def traces(self, request: Invoke) -> Iterator[Trace]:
         """One trace for each config of each autotuner, while the other autotuners keep their first."""
         self._misfits = {misfit.kernel: misfit for misfit in request.misfits}
         yield self._trace(request, request.choices or ())
         if request.choices is None:
-            counts = [count for count, _ in self._tuners.values()]
+            counts = [count for count, _ in self.chooser.tuners.values()]
             if sum(counts) > limits.CONFIGS:
                 raise Gap(f"the candidate has more than {limits.CONFIGS} autotune configs")
             for position, count in enumerate(counts):
@@ -67,11 +60,13 @@ class Recorder:
 
     def _trace(self, request: Invoke, choices: tuple[int, ...]) -> Trace:
         launcher = self._launcher or self._import()
-        self._choices, self._tuners, self._tuned = choices, {}, set()
+        self.chooser = Chooser(choices)
         arguments = [_tensor(each) if isinstance(each, View) else each for each in request.arguments]
         first, second = (self._call(launcher, arguments, follows) for follows in (False, True))
-        tunings = sorted(f"{tuner.base_fn.__name__} {key}"[: limits.MESSAGE_CHARACTERS] for tuner, key in self._tuned)
-        return Trace((first, second), choices, self.config[: limits.MESSAGE_CHARACTERS], tuple(tunings))
+        tunings = sorted(
+            f"{tuner.base_fn.__name__} {key}"[: limits.MESSAGE_CHARACTERS] for tuner, key in self.chooser.tuned
+        )
+        return Trace((first, second), choices, self.chooser.describe()[: limits.MESSAGE_CHARACTERS], tuple(tunings))
 
     def _import(self) -> Callable[..., Any]:
         with self._tape, self._tensors:
@@ -102,67 +97,23 @@ class Recorder:
             raise triton.OutOfResources(misfit.needed, misfit.available, misfit.resource)
 
     def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None:
-        x, y, z = (max(operator.index(size), 0) for size in (grid[0], *grid[1:], 1, 1)[:3])
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-            described = tuple(map(self._argument, arguments))
-        self._tape.add(Launch(kernel, (x, y, z), described, current_line(), self._in_trial))
+            described = tuple(describe(each, self._view) for each in arguments)
+        self._tape.add(Launch(kernel, full_grid(grid), described, current_line(), self.chooser.in_trial))
 
     def tune(self, tuning: triton_api.Tuning) -> Any:
-        tuner, configs = tuning.tuner, tuning.configs
-        position = list(self._tuners).index(tuner) if tuner in self._tuners else len(self._tuners)
-        wanted = self._choices[position] % len(configs) if position < len(self._choices) else 0
-        *preferred, last = configs[wanted:] + configs[:wanted]
-        for config in preferred:
-            with contextlib.suppress(*triton_api.SKIPPED_BY_TUNER):
-                return self._run_config(tuning, config)
-        return self._run_config(tuning, last)
+        return self.chooser.tune(tuning)
 
-    def _run_config(self, tuning: triton_api.Tuning, config: Any) -> Any:
-        self._tuners[tuning.tuner] = (len(tuning.configs), config)
-        key = (tuning.tuner, tuning.key)
-        if len(tuning.configs) > 1 and key not in self._tuned:
-            self._in_trial = True
-            try:
-                tuning.trial(config)
-            finally:
-                self._in_trial = False
-            self._tuned.add(key)
-        return tuning.run(config)
-
-    def _argument(self, value: Any) -> Argument:
-        if isinstance(value, TensorDescriptor):
-            if getattr(value, "round_f32_to_tf32", False):
-                raise Gap("there is no stand-in for descriptors that round to tf32")
-            return Descriptor(self._view(value.base), tuple(value.shape), tuple(value.strides), value.padding == "nan")
-        if value is None or isinstance(value, float):
-            return value
-        return int(value) if isinstance(value, int) else self._view(value)
-
-    def _view(self, value: Any) -> View:
-        tensor = value.base if isinstance(value, triton.TensorWrapper) else value
-        if not torch.is_tensor(tensor):
-            raise Gap(f"there is no stand-in for a kernel argument of type {type(value).__name__}")
+    def _view(self, tensor: torch.Tensor) -> View:
         if not tensor.is_meta:
             raise ValueError("a kernel's pointer argument is a CPU tensor")
         return self._tape.view(tensor)
-
-
-def _inline_wrappers() -> None:
-    """Have torch's wrappers of a launcher call it. On meta tensors they would skip it, or need a real GPU."""
-    custom_op: Any = torch.library.CustomOpDef
-    custom_op.__call__ = lambda self, *args, **kwargs: self._init_fn(*args, **kwargs)
-    torch.compile = lambda model=None, **options: model or (lambda model: model)  # type: ignore[assignment]
 
 
 def _tensor(view: View) -> torch.Tensor:
     dtype = getattr(torch, view.dtype)
     storage = torch.empty(view.end // dtype.itemsize, dtype=dtype, device="meta")
     return storage.as_strided(view.shape, view.strides, view.offset)
-
-
-def _describe(config: Any) -> str:
-    settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
-    return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
 def _refusal(error: BaseException, config: str) -> Refusal:

@@ -10,9 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from triton_mutate.grader import limits
+from triton_mutate.grader.record.arguments import dtype_name, view_of
 from triton_mutate.grader.record.cuda import CudaTensors, Gap
 from triton_mutate.grader.record.protocol import CANDIDATE_FILE
-from triton_mutate.grader.trace import ITEM_SIZES, Buffer, Call, Copy, Data, Fill, Step, Sum, View
+from triton_mutate.grader.trace import Buffer, Call, Copy, Data, Fill, Step, Sum, View
 
 _META = torch.device("meta")
 _KEYS = torch._C.DispatchKey
@@ -96,13 +97,7 @@ class Tape(TorchDispatchMode):
             self._numbers[storage] = len(self._numbers)
             for target, value in () if storage in self._earlier else storage.writes:
                 self._add_write(target, value)
-        view = View(
-            self._numbers[storage],
-            _name(tensor.dtype),
-            int(tensor.storage_offset()),
-            tuple(tensor.shape),
-            tensor.stride(),
-        )
+        view = view_of(tensor, self._numbers[storage])
         if view.end > storage.meta.nbytes():
             raise RuntimeError(
                 f"a view of shape {view.shape} and strides {view.strides} is out of bounds for its storage"
@@ -116,7 +111,7 @@ class Tape(TorchDispatchMode):
         meta = tensor.untyped_storage()
         if meta._cdata not in self._storages:
             address = 2**60 + (len(self._storages) << 40)  # aligned, and far from any address of the simulator
-            self._storages[meta._cdata] = _Storage(meta, _name(tensor.dtype), current_line(), address)
+            self._storages[meta._cdata] = _Storage(meta, dtype_name(tensor.dtype), current_line(), address)
         return self._storages[meta._cdata]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -271,13 +266,6 @@ class ValuelessTensors(CudaTensors):
 def _check_size(nbytes: int) -> None:
     if nbytes > limits.CONSTANT_BYTES:
         raise Gap(f"the launcher computes a tensor of more than {limits.CONSTANT_BYTES >> 20} MiB with torch")
-
-
-def _name(dtype: torch.dtype) -> str:
-    name = str(dtype).removeprefix("torch.")
-    if name not in ITEM_SIZES:
-        raise Gap(f"there is no stand-in for tensors of {dtype}")
-    return name
 
 
 def _bytes(values: torch.Tensor) -> bytes:

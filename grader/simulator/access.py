@@ -16,6 +16,7 @@ from triton_mutate.grader.verdict import Failure, Reason, Undecided
 if TYPE_CHECKING:
     from triton_mutate.grader.simulator.frame import Frame
 
+_MAPPED_BYTES = 2**21  # a GPU maps memory in pages of this size, so it seldom notices a smaller overrun
 _VERBS = {Use.READ: "reads", Use.WRITE: "writes", Use.ATOMIC: "updates"}
 
 
@@ -103,7 +104,7 @@ class Access:
             return
         allocation = self._launch.allocations.get(owner)
         if allocation is None:
-            if any(op.name == "tt.int_to_ptr" for op in self._launch.kernel.module.ops):
+            if self._launch.kernel.makes_pointers:
                 raise Undecided("the simulator cannot follow an address that was passed as an integer")
             who = self._who(selection, np.ones(selection.positions().shape, bool))
             raise Failure(Reason.OUT_OF_BOUNDS, f"{who} {_VERBS[use]} through a pointer that leads to no tensor")
@@ -111,6 +112,14 @@ class Access:
         if not selection.bind(start, size):
             raise Failure(Reason.RUNTIME_ERROR, f"a pointer into {allocation.name} is not aligned to its {size} bytes")
         if selection.low < start or selection.high + size > start + allocation.data.size:
+            if (
+                not self._launch.conduct.checks
+                and max(start - selection.low, selection.high - start - allocation.data.size) < _MAPPED_BYTES
+            ):
+                addresses = pointers.addresses() - start
+                inside = (addresses >= 0) & (addresses + size <= allocation.data.size)
+                yield from self._targets(use, inside if mask is None else mask & inside)
+                return
             elements = selection.elements()
             outside = (elements < 0) | (elements >= allocation.data.size // size)
             self._fail(Reason.OUT_OF_BOUNDS, allocation, selection, outside, use, f"which {allocation.extent}")

@@ -29,6 +29,17 @@ def implements(*names: str) -> Callable[[Builder], Builder]:
     return register
 
 
+@dataclass(frozen=True)
+class Conduct:
+    """How to run a launch."""
+
+    tick: Callable[[bool], None] = lambda waiting: None  # called often, with whether a `while` is running; may raise
+    checks: bool = True  # without them, whatever a GPU would most likely survive goes on
+    prints: bool = False
+    only: Sequence[int] | None = None  # some of the programs, with no check for races
+    relocations: Sequence[tuple[int, int, int]] = ()  # a real address, a length, and the simulator's address for it
+
+
 @dataclass(eq=False)
 class Running:
     """What all the programs of a launch share."""
@@ -38,7 +49,7 @@ class Running:
     allocations: dict[int, Allocation]
     races: Detector
     most_iterations: int  # a loop that runs for longer than this is taken to be endless
-    tick: Callable[[bool], None]  # called now and then, with whether a `while` loop is running; may raise to stop
+    conduct: Conduct
     paths: set[object] = field(default_factory=set)  # the blocks that ran, and the ways that selections went
 
     def program_name(self, program: int) -> str:

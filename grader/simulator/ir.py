@@ -7,6 +7,7 @@ An op keeps its text, and whatever implements it picks out the attributes that i
 import hashlib
 import math
 import re
+import urllib.parse
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -101,6 +102,11 @@ class Function:
     parameters: list[Type]
     blocks: list[Block]
 
+    @property
+    def names(self) -> list[str]:
+        """The names of its parameters, as in the source."""
+        return [name[1:] for name in self.blocks[0].arguments]
+
 
 @dataclass(eq=False)
 class Module:
@@ -184,10 +190,22 @@ def read_module(text: str) -> Module:
     return Module(entries[0], {name: _function(op) for name, op in functions.items()}, _fingerprint(bare_lines))
 
 
+def source_lines(text: str) -> set[tuple[str, int]]:
+    """Every file and line that some IR names."""
+    return {(unescape(file), int(line)) for file, line in re.findall(r'loc\("((?:[^"\\]|\\.)*)":(\d+)', text)}
+
+
 def symbol(op: Op) -> str:
     """The function that an op defines or calls."""
     name = op.text.partition("@")[2].partition("(")[0]
     return op.strings[0] if name == '""' else name
+
+
+def unescape(string: str) -> str:
+    """MLIR prints a string's unusual bytes in hexadecimal."""
+    return urllib.parse.unquote(
+        re.sub(r"\\(\\|\w\w)", lambda found: "%5C" if found[1] == "\\" else f"%{found[1]}", string.replace("%", "%25"))
+    )
 
 
 def _split(line: str) -> tuple[str, list[str], str]:
@@ -271,7 +289,7 @@ class _Locations:
         if text not in self._found:
             self._found[text] = (None, None)
             for alias, file, line in self._PART.findall(text):
-                place = self.find(self._aliases[alias]) if alias else (file, int(line))
+                place = self.find(self._aliases[alias]) if alias else (unescape(file), int(line))
                 if place[0] and not _TRITONS_OWN.search(place[0]):
                     self._found[text] = place
                     break

@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from triton_mutate.grader.simulator import ops
 from triton_mutate.grader.simulator.blocks import Waiting, finish
-from triton_mutate.grader.simulator.frame import Frame, Running
+from triton_mutate.grader.simulator.frame import Conduct, Frame, Running
 from triton_mutate.grader.simulator.ir import Module, Op, read_module, walk
 from triton_mutate.grader.simulator.memory import Allocation, owner_of
 from triton_mutate.grader.simulator.provenance import ANYWHERE, parameter_uses
@@ -34,6 +34,7 @@ class Executable:
                 self.waits.add(loop)
                 self.polls |= polls
         self.synchronizes = bool(self.wanted_atomics or self.polls)
+        self.makes_pointers = any(op.name == "tt.int_to_ptr" for op in module.ops)
         uses = parameter_uses(module)
         self.parameter_uses = [uses[index] for index in range(len(module.entry.parameters))]
         self.stray_uses = uses[ANYWHERE]  # through pointers that may lead anywhere
@@ -53,15 +54,15 @@ class Executable:
         grid: tuple[int, int, int],
         arguments: Sequence[Value],
         allocations: dict[int, Allocation],
-        tick: Callable[[bool], None],
-        only: Sequence[int] | None = None,
+        conduct: Conduct,
     ) -> set[object]:
-        """Run the grid, or `only` some of its programs with no check for races, and return the paths taken."""
+        """Run the grid, and return the paths taken."""
+        tick, only = conduct.tick, conduct.only
         count = math.prod(grid)
         elements = sum(allocation.units for allocation in allocations.values())
-        races = Detector(self._uses(arguments, allocations) if only is None else {}, count)
+        races = Detector(self._uses(arguments, allocations) if only is None and conduct.checks else {}, count)
         running = Running(
-            self, grid, allocations, races, 10_000 + 2 * (elements + min(count, _RESIDENT_PROGRAMS)), tick
+            self, grid, allocations, races, 10_000 + 2 * (elements + min(count, _RESIDENT_PROGRAMS)), conduct
         )
 
         def start(programs: Sequence[int]) -> Waiting:

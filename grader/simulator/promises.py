@@ -25,11 +25,12 @@ def with_promises(op: Op, run: Run) -> Run:
         return run
 
     def checked(frame: Frame, *operands: Value) -> Value:
-        return _check(op, hints, run(frame, *operands))
+        result = run(frame, *operands)
+        return _check(op, hints, result) if frame.launch.conduct.checks else result
 
     def checked_region(frame: Frame, *operands: Value) -> Any:
         results = yield from run(frame, *operands)
-        return [_check(op, hints, results[0])] if len(results) == 1 else results
+        return [_check(op, hints, results[0])] if len(results) == 1 and frame.launch.conduct.checks else results
 
     return checked_region if inspect.isgeneratorfunction(run) else checked
 
@@ -49,6 +50,8 @@ def _check(op: Op, hints: dict[str, list[int]], value: Value) -> Value:
             along = np.moveaxis(numbers, axis, -1).astype(np.int64)
             steps = np.diff(along)
             if kind == "divisibility":  # it speaks of the first of each run of consecutive values
+                if numbers.ndim > 2 and not (steps == step).any():  # no vector is loaded along this axis
+                    continue
                 starts = np.concatenate([along[..., :1], along[..., 1:][steps != step].reshape(-1)], None)
                 broken = starts[starts % max(amount, 1) != 0]
             else:
@@ -63,7 +66,7 @@ def _check(op: Op, hints: dict[str, list[int]], value: Value) -> Value:
 @implements("llvm.intr.assume")
 def _assume(op: Op) -> Run:
     def run(frame: Frame, condition: np.ndarray) -> None:
-        if not condition.all():
+        if frame.launch.conduct.checks and not condition.all():
             raise Failure(Reason.RUNTIME_ERROR, "the condition of `tl.assume` is false")
 
     return run

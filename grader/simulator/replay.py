@@ -14,6 +14,7 @@ import numpy as np
 from triton_mutate.grader import limits
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.simulator.dtypes import bits, convert, is_float, widen
+from triton_mutate.grader.simulator.frame import Conduct
 from triton_mutate.grader.simulator.ir import Type
 from triton_mutate.grader.simulator.kernel import Executable
 from triton_mutate.grader.simulator.memory import ADDRESS_BITS, Allocation, strided, zeros
@@ -46,14 +47,17 @@ def flags_of(allocation: Allocation, flags: np.ndarray, view: View) -> np.ndarra
     return allocation.flags_of(flags, ITEM_SIZES[view.dtype], view.offset, view.shape, view.strides)
 
 
+def extent_of(view: View) -> str:
+    return f"has shape {view.shape} and strides {view.strides}" + (f" from offset {view.offset}" if view.offset else "")
+
+
 def input_allocation(name: str, view: View, values: np.ndarray | None) -> Allocation:
     """An input, whose bounds are its own elements. With no `values` it holds zeros, and its bounds are its storage."""
     size = ITEM_SIZES[view.dtype]
-    extent = f"has shape {view.shape} and strides {view.strides}" + (
-        f" from offset {view.offset}" if view.offset else ""
-    )
     sparse = values is None or view.end > 64 * values.nbytes
-    allocation = Allocation(f"`{name}`", zeros(view.end, np.uint8, sparse), size, read_only=True, extent=extent)
+    allocation = Allocation(
+        f"`{name}`", zeros(view.end, np.uint8, sparse), size, read_only=True, extent=extent_of(view)
+    )
     if values is not None:
         array_of(allocation, view)[...] = values
         if values.size != allocation.units:
@@ -125,7 +129,7 @@ class Simulation:
         for step in call.steps:
             if isinstance(step, Launch):
                 self._started = time.monotonic()
-                self.paths |= self._launch(step, memory, self._tick)
+                self.paths |= self._launch(step, memory, Conduct(self._tick))
             else:
                 self._tick(False)
                 _host_step(step, memory)
@@ -153,14 +157,12 @@ class Simulation:
                     raise _Enough
 
             with contextlib.suppress(_Enough):
-                paths |= self._launch(launch, memory, tick, corners)
+                paths |= self._launch(launch, memory, Conduct(tick, only=corners))
         return paths
 
-    def _launch(
-        self, launch: Launch, memory: list[Allocation], tick: Callable[[bool], None], only: Sequence[int] | None = None
-    ) -> set[object]:
+    def _launch(self, launch: Launch, memory: list[Allocation], conduct: Conduct) -> set[object]:
         kernel = self._executable(launch)
-        return kernel.launch(launch.grid, bind(kernel, launch.arguments), dict(enumerate(memory, 1)), tick, only)
+        return kernel.launch(launch.grid, bind(kernel, launch.arguments), dict(enumerate(memory, 1)), conduct)
 
     def _tick(self, in_while_loop: bool) -> None:
         self._deadline.check(

@@ -1,5 +1,14 @@
 """The IR's ops. Importing this package registers them all."""
 
-from triton_mutate.grader.simulator.ops import arithmetic, casts, control, libdevice, memory, reductions, shapes
+from triton_mutate.grader.simulator.ops import (
+    arithmetic,
+    casts,
+    control,
+    debugging,
+    libdevice,
+    memory,
+    reductions,
+    shapes,
+)
 
-__all__ = ["arithmetic", "casts", "control", "libdevice", "memory", "reductions", "shapes"]
+__all__ = ["arithmetic", "casts", "control", "debugging", "libdevice", "memory", "reductions", "shapes"]

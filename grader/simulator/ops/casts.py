@@ -77,4 +77,12 @@ def _to_address(op: Op) -> Run:
 
 @implements("tt.int_to_ptr")
 def _to_pointer(op: Op) -> Run:
-    return lambda frame, addresses: Pointers.at(addresses, op.types[-1].shape)
+    def run(frame: Frame, addresses: np.ndarray) -> Pointers:
+        moved = addresses
+        for start, length, simulated in frame.launch.conduct.relocations:
+            moved = np.where(
+                (addresses >= start) & (addresses < start + length), addresses + (simulated - start), moved
+            )
+        return Pointers.at(moved, op.types[-1].shape)
+
+    return run

@@ -92,7 +92,7 @@ def _for(op: Op) -> Run:
             *state, index, step, trips = kept
             carried = yield from run_block(body, loop.frame, [index, *state])
             index = index + step
-            frame.launch.tick(False)
+            frame.launch.conduct.tick(False)
 
     return run
 
@@ -109,7 +109,7 @@ def _while(op: Op) -> Run:
             if (kept := loop.keep(condition, results)) is None:
                 return loop.results()
             carried = yield from run_block(body, loop.frame, kept)
-            launch.tick(True)
+            launch.conduct.tick(True)
             if polls:
                 yield
         program = launch.program_name(int(loop.frame.programs[0]))
@@ -142,7 +142,7 @@ def run_function(function: Function, frame: Frame, arguments: Sequence[Value]) -
         if exit_op.name == "tt.return":
             pieces.append((rows, operands))
             continue
-        frame.launch.tick(True)
+        frame.launch.conduct.tick(True)
         conditional = exit_op.name == "cf.cond_br"
         condition = operands.pop(0) if conditional else np.ones(1, bool)
         for taken, (label, passed) in zip(
@@ -157,18 +157,3 @@ def run_function(function: Function, frame: Frame, arguments: Sequence[Value]) -
             elif condition[0] == taken:
                 pending.append((rows, group, following, arguments))
     return _merged(pieces, frame)
-
-
-@implements("tt.assert")
-def _assert(op: Op) -> Run:
-    def run(frame: Frame, condition: np.ndarray) -> None:
-        if not condition.all():
-            who = frame.lane_name(np.argwhere(~condition)[0])
-            raise Failure(Reason.RUNTIME_ERROR, f"{who} fails a device assertion: {op.strings[0]}")
-
-    return run
-
-
-@implements("tt.print")
-def _print(op: Op) -> Run:
-    return lambda frame, *operands: None

@@ -1,0 +1,65 @@
+"""A file of JSON lines that only grows, so that an interrupted run can go on where it stopped."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from triton_mutate.grader.verdict import UsageError
+
+Row = TypeVar("Row")
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Journal(Generic[Row]):
+    """Each row is written whole or, after a kill or on a full disk, counts as not written at all."""
+
+    def __init__(self, path: Path, kind: type[Row], version: int) -> None:
+        self.path, self._kind, self._version = path, kind, version
+
+    def __iter__(self) -> Iterator[Row]:
+        return read_rows(self.path, self._kind, self._version, may_be_torn=True)
+
+    def append(self, row: Row) -> None:
+        with self.path.open("ab+", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            size = file.seek(0, os.SEEK_END)
+            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                last = self.path.read_bytes().rpartition(b"\n")[2]
+                file.truncate(size - len(last)) if _is_torn(last) else file.write(b"\n")
+            line = msgspec.json.encode(row) + b"\n"
+            while line:
+                line = line[file.write(line) :]
+
+
+def _is_torn(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line)
+    except ValueError:
+        return line.startswith(b'{"'[: len(line)])
+    return False
+
+
+def read_rows(path: Path, kind: type[Row], version: int, may_be_torn: bool = False) -> Iterator[Row]:
+    """The rows of a file that this product wrote. A missing file has none."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(file, 1):
+                if not line.strip() or (may_be_torn and not line.endswith("\n") and _is_torn(line.encode())):
+                    continue
+                try:
+                    if (found := msgspec.json.decode(line, type=_Versioned).version) != version:
+                        raise UsageError(f"{path} has format version {found}; upgrade triton-mutate to read it")
+                    yield msgspec.json.decode(line, type=kind)
+                except (msgspec.DecodeError, RecursionError) as error:
+                    raise UsageError(f"{path}, line {number}: {error}") from None
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None

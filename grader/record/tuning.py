@@ -1,0 +1,43 @@
+"""Stands in for the autotuner's choice of config, which needs a clock."""
+
+import contextlib
+from typing import Any
+
+from triton_mutate.grader import triton_api
+
+
+class Chooser:
+    """Gives each autotuner the config that `choices` names for it, or the next one that compiles."""
+
+    def __init__(self, choices: tuple[int, ...] = ()) -> None:
+        self.choices = choices
+        self.in_trial = False  # the launch under way is one that the autotuner would time
+        self.tuners: dict[Any, tuple[int, Any]] = {}  # for each autotuner that ran: how many configs, and which one
+        self.tuned: set[tuple[Any, str]] = set()
+
+    def tune(self, tuning: triton_api.Tuning) -> Any:
+        tuner, configs = tuning.tuner, tuning.configs
+        position = list(self.tuners).index(tuner) if tuner in self.tuners else len(self.tuners)
+        wanted = self.choices[position] % len(configs) if position < len(self.choices) else 0
+        *preferred, last = configs[wanted:] + configs[:wanted]
+        for config in preferred:
+            with contextlib.suppress(*triton_api.SKIPPED_BY_TUNER):
+                return self._run(tuning, config)
+        return self._run(tuning, last)
+
+    def describe(self) -> str:
+        chosen = [config for count, config in self.tuners.values() if count > 1]
+        settings = ({**each.kwargs, "num_warps": each.num_warps, "num_stages": each.num_stages} for each in chosen)
+        return "; ".join(", ".join(f"{name}={value}" for name, value in each.items()) for each in settings)
+
+    def _run(self, tuning: triton_api.Tuning, config: Any) -> Any:
+        self.tuners[tuning.tuner] = (len(tuning.configs), config)
+        key = (tuning.tuner, tuning.key)
+        if len(tuning.configs) > 1 and key not in self.tuned:
+            self.in_trial = True
+            try:
+                tuning.trial(config)
+            finally:
+                self.in_trial = False
+            self.tuned.add(key)
+        return tuning.run(config)

@@ -1,0 +1,245 @@
+"""`mutate scan` and `mutate test`."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from triton_mutate.grader import terminal
+from triton_mutate.grader.settings import Device
+from triton_mutate.grader.verdict import UsageError
+
+if TYPE_CHECKING:
+    from triton_mutate.mutator.suite.config import Config
+    from triton_mutate.mutator.suite.reports import Results
+    from triton_mutate.mutator.suite.scan import Site
+
+NOTHING_TESTED = 3
+
+
+class _PassesOn(click.Command):
+    """Keeps what follows `--` apart, as `pytest_args`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["pytest_args"] = args[split + 1 :]
+        return rest
+
+
+def _selecting(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--shard", metavar="K/N", help="Only shard K of N, counting from 0."),
+        click.option(
+            "--in-diff", metavar="FILE", help="Only lines that this unified diff touches; - is standard input."
+        ),
+        click.option("--fault", "faults", multiple=True, metavar="NAME", help="Only this fault. May be repeated."),
+        click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH..."),
+    ):
+        command = option(command)
+    return command
+
+
+def _select(
+    config: "Config",
+    testable: bool,
+    paths: Sequence[Path],
+    faults: Sequence[str],
+    in_diff: str | None,
+    shard: str | None,
+) -> tuple[list["Site"], dict[Path, str]]:
+    from triton_mutate.mutator.fault import all_faults, find_fault
+    from triton_mutate.mutator.suite import filters
+    from triton_mutate.mutator.suite.scan import scan
+
+    if not paths and not config.paths:
+        raise UsageError("name the files or folders to mutate, or set `paths` under [tool.triton-mutate]")
+    named = {find_fault(name).name for name in faults or config.faults}
+    skipped = {find_fault(name).name for name in config.skip_faults if not faults}
+    unseen = {name for name, fault in all_faults().items() if testable and not fault.changes_results}
+    if named & unseen:
+        raise UsageError(f"{min(named & unseen)} changes no result, so no test of results can catch it")
+    chosen = [name for name in all_faults() if name in (named or all_faults()) and name not in skipped | unseen]
+    files = list(scan(paths or [*map(Path, config.paths)], chosen, config.exclude))
+    for file in (each for each in files if each.problem):
+        click.echo(terminal.printable(f"Skipped {file.file}: {file.problem}"), err=True)
+    sites = filters.in_diff(files, in_diff) if in_diff else [site for file in files for site in file.sites]
+    return filters.shard(sites, shard) if shard else sites, {file.file: file.code for file in files if file.sites}
+
+
+def _show(site: "Site", note: str = "") -> None:
+    lines = [click.style(terminal.printable(f"{site.file}:{site.line}: {site.fault}"), bold=True)]
+    for row in site.diff.split("\n"):
+        if not row.startswith("@@"):
+            lines.append(
+                click.style(terminal.printable(f"  {row[0]} {row[1:].strip()}"), fg="green" if row[0] == "+" else "red")
+            )
+    click.echo("\n".join([*lines, *([terminal.printable(f"  {note}")] if note else [])]))
+
+
+@click.command()
+@_selecting
+@terminal.json_option
+@terminal.reports_errors
+def scan(as_json: bool, **selection: Any) -> None:
+    """List the mutants of any Triton source. Nothing is run."""
+    from triton_mutate.mutator.suite.config import read_config
+
+    sites, _ = _select(read_config(), False, **selection)
+    for site in sites:
+        terminal.print_json(site.to_json()) if as_json else _show(site)
+    if not as_json:
+        click.echo(f"\n{len(sites)} mutants in {len({site.file for site in sites})} files")
+
+
+@click.command(cls=_PassesOn, options_metavar="[OPTIONS]", epilog="Arguments after -- go to pytest.")
+@_selecting
+@click.option(
+    "--fail-under", type=click.FloatRange(0, 100), metavar="PERCENT", help="The least score that passes.  [default: 0]"
+)
+@click.option(
+    "--device",
+    type=click.Choice([each.value for each in Device], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="cpu is the simulator. auto uses a GPU if there is one.",
+)
+@click.option(
+    "--bounds", type=click.Choice(["view", "storage"]), help="What a kernel may reach through a view.  [default: view]"
+)
+@click.option(
+    "--jobs", "-j", type=click.IntRange(1), help="Mutants to test at once.  [default: one per core; 4 on a GPU]"
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="S",
+    help="Seconds for each mutant.  [default: from the baseline]",
+)
+@click.option("--resume", is_flag=True, help="Keep earlier outcomes, if the code and the tests are the same.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="mutate.out",
+    show_default=True,
+    help="The folder for reports and logs.",
+)
+@click.option(
+    "--stryker", type=click.Path(dir_okay=False, path_type=Path), help="Stryker JSON.  [default: OUT/report.json]"
+)
+@click.option(
+    "--html", type=click.Path(dir_okay=False, path_type=Path), help="The HTML report.  [default: OUT/report.html]"
+)
+@terminal.json_option
+@terminal.reports_errors
+def test(
+    pytest_args: list[str],
+    fail_under: float | None,
+    device: str,
+    bounds: str | None,
+    jobs: int | None,
+    timeout: float | None,
+    resume: bool,
+    out: Path,
+    stryker: Path | None,
+    html: Path | None,
+    as_json: bool,
+    **selection: Any,
+) -> None:
+    """Find the realistic kernel bugs that a pytest suite would miss. Your files are never edited.
+
+    Exit codes: 0 the score is high enough, 1 it is not, 2 bad usage, 3 the baseline fails or nothing was tested.
+    """
+    from triton_mutate.grader.manifest import write_atomically
+    from triton_mutate.mutator.suite import reports
+    from triton_mutate.mutator.suite.config import read_config
+    from triton_mutate.mutator.suite.results import Outcome, Score, Status
+
+    config = read_config()
+    sites, sources = _select(config, True, **selection)
+    if not sites:
+        _give_up("there are no mutants to test")
+    from triton_mutate.mutator.suite.campaign import Plan, test_mutants
+    from triton_mutate.mutator.suite.workers import BaselineError
+
+    if not out.exists():
+        out.mkdir(parents=True)
+        (out / ".gitignore").write_text("*\n")
+    storage = (bounds or config.bounds) == "storage"
+    plan = Plan(
+        sites,
+        sources,
+        pytest_args or config.pytest_args,
+        out.resolve(),
+        Device(device),
+        jobs or config.jobs,
+        timeout,
+        resume,
+        storage,
+    )
+    results: list[tuple[Site, Outcome]] = []
+    # The tests' own output goes to a log, so these keep the way to the user open.
+    with (
+        _copy_of(sys.stdout) as stdout,
+        _copy_of(sys.stderr) as stderr,
+        terminal.progress_bar("Testing mutants", stderr) as progress,
+    ):
+
+        def report(site: "Site", outcome: Outcome) -> None:
+            results.append((site, outcome))
+            progress(len(results) / len(sites))
+            if as_json:
+                row = {"status": outcome.status, "test": outcome.test, "message": outcome.message}
+                print(json.dumps(site.to_json() | row), file=stdout, flush=True)
+
+        try:
+            test_mutants(plan, report)
+        except BaselineError as error:
+            _give_up(error)
+    html = html or out / "report.html"
+    write_atomically(stryker or out / "report.json", reports.stryker(results, sources).encode())
+    write_atomically(html, reports.html(results, sources).encode(errors="replace"))
+    score = Score.of(outcome for _, outcome in results)
+    if not as_json:
+        _summarize(results, html)
+    if score.scored == score.counts[Status.NO_COVERAGE]:
+        _give_up("no mutant was tested. Do the tests import these very files, and launch their kernels?")
+    sys.exit(int(score.percent < (config.fail_under if fail_under is None else fail_under)))
+
+
+def _copy_of(stream: TextIO) -> TextIO:
+    return open(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="replace")
+
+
+def _give_up(why: object) -> None:
+    terminal.print_error(why)
+    sys.exit(NOTHING_TESTED)
+
+
+def _summarize(results: "Results", html: Path) -> None:
+    from triton_mutate.mutator.fault import all_faults
+    from triton_mutate.mutator.suite.reports import EXPLANATIONS
+    from triton_mutate.mutator.suite.results import Score, Status
+
+    for status in (Status.ERROR, Status.SIMULATOR_ONLY, Status.SURVIVED):
+        found = sorted(
+            (pair for pair in results if pair[1].status is status), key=lambda pair: (pair[0].file, pair[0].start)
+        )
+        if found:
+            click.secho(f"{status.upper()}: {EXPLANATIONS[status]}\n", fg="yellow")
+        for site, outcome in found:
+            _show(
+                site,
+                f"To expose it, test with {all_faults()[site.fault].exposed_by}."
+                if status is Status.SURVIVED
+                else outcome.message.partition("\n")[0],
+            )
+            click.echo()
+    score = Score.of(outcome for _, outcome in results)
+    for status in (each for each in Status if score.counts[each]):
+        click.echo(f"{score.counts[status]:6} {status:<15} {EXPLANATIONS[status]}")
+    click.echo(terminal.printable(f"\nScore: {score}\nReport: {html}"))

@@ -1,0 +1,1 @@
+"""Mutation-tests anyone's kernels with their own pytest suite."""

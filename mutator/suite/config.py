@@ -1,0 +1,37 @@
+"""`[tool.triton-mutate]` in the nearest pyproject.toml."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from triton_mutate.grader.verdict import UsageError
+
+
+class Config(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
+    paths: list[str] = []
+    exclude: list[str] = []
+    faults: list[str] = []
+    skip_faults: list[str] = []
+    pytest_args: list[str] = []
+    fail_under: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0
+    jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    bounds: Literal["view", "storage"] = "view"
+
+
+def read_config() -> Config:
+    """Its `paths` come back relative to the working directory."""
+    file = next(
+        (each for folder in (Path.cwd(), *Path.cwd().parents) if (each := folder / "pyproject.toml").is_file()), None
+    )
+    if file is None:
+        return Config()
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("triton-mutate", {})
+        config = msgspec.convert(table, Config)
+    except ValueError as error:
+        raise UsageError(f"{file}: {error}") from None
+    config.paths = [os.path.relpath(file.parent / path) for path in config.paths]
+    return config

@@ -1,0 +1,92 @@
+"""A run's reports: Stryker's JSON, and one HTML page that needs nothing else."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from triton_mutate.mutator.fault import all_faults
+from triton_mutate.mutator.suite.results import Outcome, Score, Status
+from triton_mutate.mutator.suite.scan import Site
+from triton_mutate.mutator.syntax.text import Edit, apply_edits
+
+Results = Sequence[tuple[Site, Outcome]]
+EXPLANATIONS = {
+    Status.KILLED: "a test failed",
+    Status.SIMULATOR_ONLY: "only the simulator's checks caught it, so the tests may miss it on a GPU",
+    Status.TIMEOUT: "a test did not finish",
+    Status.SURVIVED: "the tests passed",
+    Status.NO_COVERAGE: "no test launches this code",
+    Status.UNCHANGED: "no launch differs on the tests' inputs; not scored",
+    Status.COMPILE_ERROR: "it does not compile; not scored",
+    Status.ERROR: "it could not be run; not scored",
+}
+_STRYKER = {
+    Status.KILLED: "Killed",
+    Status.SIMULATOR_ONLY: "Killed",
+    Status.TIMEOUT: "Timeout",
+    Status.SURVIVED: "Survived",
+    Status.NO_COVERAGE: "NoCoverage",
+    Status.UNCHANGED: "Ignored",
+    Status.COMPILE_ERROR: "CompileError",
+    Status.ERROR: "RuntimeError",
+}
+
+
+def _by_file(results: Results) -> dict[Path, list[tuple[Site, Outcome]]]:
+    files = defaultdict(list)
+    for site, outcome in sorted(results, key=lambda pair: (pair[0].file, pair[0].start, pair[0].id)):
+        files[site.file].append((site, outcome))
+    return files
+
+
+def stryker(results: Results, sources: Mapping[Path, str]) -> str:
+    def mutant(site: Site, outcome: Outcome) -> dict[str, object]:
+        start, end = site.edits[0].start, site.edits[-1].end
+        shifted = (Edit(edit.start - start, edit.end - start, edit.text) for edit in site.edits)
+        return {
+            "id": site.id,
+            "mutatorName": site.fault,
+            "description": all_faults()[site.fault].summary,
+            "replacement": apply_edits(sources[site.file][start:end], shifted),
+            "location": {
+                name: {"line": line, "column": column}
+                for name, (line, column) in (("start", site.start), ("end", site.end))
+            },
+            "status": _STRYKER[outcome.status],
+            "statusReason": f"{EXPLANATIONS[outcome.status]}\n{outcome.message}".strip(),
+            **({"killedBy": [outcome.test]} if outcome.test and _STRYKER[outcome.status] == "Killed" else {}),
+        }
+
+    files = {
+        str(file): {"language": "python", "source": sources[file], "mutants": [mutant(*pair) for pair in pairs]}
+        for file, pairs in _by_file(results).items()
+    }
+    return json.dumps(
+        {
+            "schemaVersion": "2",
+            "thresholds": {"high": 80, "low": 60},
+            "framework": {"name": "triton-mutate"},
+            "files": files,
+        }
+    )
+
+
+def html(results: Results, sources: Mapping[Path, str]) -> str:
+    files = []
+    for file, pairs in _by_file(results).items():
+        by_line = defaultdict(list)
+        for site, outcome in pairs:
+            by_line[site.line].append((site, outcome))
+        score = Score.of(outcome for _, outcome in pairs)
+        files.append(
+            {"name": file, "lines": sources[file].rstrip("\n").split("\n"), "mutants": by_line, "score": score}
+        )
+    template = jinja2.Template(
+        Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True, trim_blocks=True
+    )
+    return template.render(
+        files=files, score=Score.of(outcome for _, outcome in results), explanations=EXPLANATIONS, faults=all_faults()
+    )
