@@ -48,22 +48,24 @@ class RealTensors(CudaTensors):
             result = func(*wide, **wide_kwargs).to(half)
         else:
             result = super().__torch_function__(func, types, args, kwargs)
-        if not isinstance(result, torch.Tensor) or result.layout is not torch.strided or result.device.type != "cpu":
+        if isinstance(result, tuple | list):  # such as that of `sort` or `split`
+            if args and isinstance(args[0], torch.Tensor) and _on_host(args[0]):
+                for each in filter(torch.is_tensor, result):
+                    each.untyped_storage().on_host = True
             return result
-        sources = [
-            each
-            for argument in args[:2]
-            for each in (argument if isinstance(argument, list | tuple) else [argument])
-            if isinstance(each, torch.Tensor)
-        ]
-        to_host = _destination(func, args, kwargs)
+        is_plain = isinstance(result, torch.Tensor) and result.layout is torch.strided and result.device.type == "cpu"
+        return self._placed(result, func, args, kwargs) if is_plain else result
+
+    def _placed(self, result: Any, func: Any, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
+        groups = (each if isinstance(each, list | tuple) else [each] for each in args[:2])
+        sources = [each for group in groups for each in group if isinstance(each, torch.Tensor)]
+        to_host = False if kwargs.get("device") is self._home else _destination(func, args, kwargs)
         if to_host is None:
-            from_nothing = not sources and not self.by_default
-            to_host = from_nothing or (bool(sources) and all(map(_on_host, sources)) and func.__name__ != "__get__")
+            to_host = all(map(_on_host, sources)) if sources else not self.by_default
         elif sources and result.untyped_storage() is sources[0].untyped_storage() and _on_host(result) != to_host:
             result = result.clone()  # a move between devices is a copy
         if to_host:
-            result.untyped_storage().on_host = True  # type: ignore[attr-defined]
+            result.untyped_storage().on_host = True
         elif func in _EMPTY and not result.is_complex():
             _soil(result.detach(), self.dirty)
         return result

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from triton_mutate.grader import triton_api
@@ -79,7 +79,7 @@ class Patcher:
                 stale = namespace[second.name]
                 exec(compile(ast.Module([second], []), file, "exec"), namespace)
                 fresh = namespace[second.name]
-                for scope in (getattr(module, "__dict__", {}) for module in list(sys.modules.values())):
+                for scope in [vars(module) for module in sys.modules.values() if type(module) is ModuleType]:
                     scope.update({name: fresh for name, value in scope.items() if value is stale})
                 kernel = triton_api.innermost_kernel(fresh)
                 self._kernels.append(kernel)

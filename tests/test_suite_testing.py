@@ -1,0 +1,283 @@
+"""`mutate scan`, `mutate test`, `mutate run` and `pytest --simulate-triton`, on a small project."""
+
+import difflib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from support import ROOT, line_of, rows, run
+
+OPS = (ROOT / "tests/project/seeds/ops.py").read_text()
+
+
+@pytest.fixture
+def project(tmp_path):
+    return shutil.copytree(ROOT / "tests" / "project", tmp_path / "my próject")
+
+
+def mutate_test(project, *options, device="cpu"):
+    return run("mutate", "test", "--device", device, *options, cwd=project)
+
+
+def status_of(found, fault, text):
+    return {row["status"] for row in found if row["fault"] == fault and text in row["diff"].partition("\n+")[0]}
+
+
+def sources(project):
+    return {path: path.read_bytes() for path in project.rglob("*.py")}
+
+
+def test_statuses_and_reports(project):
+    before = sources(project)
+    result = mutate_test(project, "seeds", "grader", "--json", "--", "checks")
+    found = rows(result)
+    assert (result.returncode, sources(project)) == (0, before)
+    assert found[0].keys() >= {"file", "line", "fault", "diff", "status"}
+    assert status_of(found, "flip_sign", "x + bias") == {"killed"}
+    assert status_of(found, "drop_factor", "return x /") == {"killed"}  # a helper in another file
+    assert status_of(found, "drop_reset_to_zero", "") == {"killed"}  # a decorator
+    assert status_of(found, "floor_for_cdiv", "gate_kernel") == {"killed"}  # a launcher
+    assert status_of(found, "strip_boundary_mask", "bias = ") == {"simulator_only"}
+    assert status_of(found, "zeros_to_empty", "") == {"simulator_only"}
+    assert status_of(found, "unscaled_program_id", "cols = ") == {"survived"}
+    assert status_of(found, "strip_boundary_mask", "x_ptr + i, 0,") == {"no_coverage"}
+    assert status_of(found, "drop_contiguous", "") == {"unchanged"}
+    assert not any("pragma" in row["diff"] for row in found)
+
+    report = json.loads((project / "mutate.out/report.json").read_text())
+    mutants = {each["id"]: (file, each) for file in report["files"].values() for each in file["mutants"]}
+    assert len(mutants) == len(found)
+    file, flipped = next(
+        pair for pair in mutants.values() if pair[1]["mutatorName"] == "flip_sign" and "gate" in pair[0]["source"]
+    )
+    start, end = flipped["location"]["start"], flipped["location"]["end"]
+    assert file["source"].split("\n")[start["line"] - 1][start["column"] - 1 : end["column"] - 1] == " + "
+    assert (flipped["replacement"], flipped["status"]) == (" - ", "Killed")
+    page = (project / "mutate.out/report.html").read_text()
+    assert "cols &lt; n_cols" in page
+    assert "http" not in page.replace("http-equiv", "")
+
+
+def test_a_survivor_is_shown_with_its_diff_and_the_input_that_would_expose_it(project):
+    result = mutate_test(project, "seeds", "--fault", "unscaled_program_id", "--fail-under", 60)
+    assert result.returncode == 1
+    for part in (
+        "+ cols = tl.program_id(1) + tl.arange",
+        "test with more than one tile",
+        "Score: 50.0% (1 of 2 caught)",
+    ):
+        assert part in result.stdout
+
+
+def test_settings_come_from_pyproject(project):
+    settings = '[tool.triton-mutate]\npaths = ["seeds"]\nfaults = ["unscaled_program_id"]\n'
+    settings += 'fail-under = 60\npytest-args = ["checks"]\n'
+    file = project / "pyproject.toml"
+    file.write_text(file.read_text() + settings)
+    assert [mutate_test(project, *options).returncode for options in ([], ["--fail-under", 50])] == [1, 0]
+    file.write_bytes(settings.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert len(rows(run("mutate", "scan", "--json", cwd=project / "checks"))) == 2
+    file.write_text(settings.replace("fail-under", "fail-below"))
+    assert "fail-below" in mutate_test(project).stderr
+
+
+def test_resuming_keeps_outcomes_only_while_the_tests_are_the_same(project):
+    options, journal = (
+        ("seeds", "--fault", "unscaled_program_id", "--json", "--resume"),
+        project / "mutate.out/outcomes.jsonl",
+    )
+    first = rows(mutate_test(project, *options))
+    journal.write_bytes(journal.read_bytes()[:-20])  # as if killed in the midst of the last
+    assert [(row["id"], row["status"]) for row in rows(mutate_test(project, *options))] == [
+        (row["id"], row["status"]) for row in first
+    ]
+    assert len(journal.read_text().splitlines()) == 2
+    tests = project / "checks/test_ops.py"
+    tests.write_text(tests.read_text().replace("(3, 50)", "(3, 150)"))
+    assert {row["status"] for row in rows(mutate_test(project, *options))} == {"killed"}
+
+
+def test_exit_codes_for_a_failing_baseline_and_for_nothing_tested(project):
+    assert mutate_test(project, "absent").returncode == 2
+    assert mutate_test(project, "seeds", "--", "--no-such-option").returncode == 2
+    assert mutate_test(project, "checks").returncode == 3
+    assert mutate_test(project, "seeds", "--", "-k", "nothing").returncode == 3
+    assert mutate_test(project, "grader", "--", "-k", "total").returncode == 3
+    (project / "checks/test_more.py").write_text("def test_broken():\n    assert False\n")
+    result = mutate_test(project, "seeds")
+    assert result.returncode == 3
+    assert "test_broken" in result.stderr
+
+
+def test_a_mutant_that_hangs_is_a_timeout(project):
+    (project / "checks/test_ops.py").write_text(
+        "import torch\nfrom seeds.ops import total\n"
+        "def test_waits():\n    while total(torch.ones(70, device='cuda')).item() != 70:\n        pass\n"
+    )
+    found = rows(mutate_test(project, "seeds", "--fault", "floor_for_cdiv", "--timeout", 2, "--json"))
+    assert status_of(found, "floor_for_cdiv", "total_kernel") == {"timeout"}
+
+
+def scan(project, *options, **more):
+    return rows(run("mutate", "scan", "seeds", "--json", *options, cwd=project, **more))
+
+
+def test_shards_and_diffs(project):
+    everything = scan(project)
+    shards = [row["id"] for index in range(3) for row in scan(project, "--shard", f"{index}/3")]
+    assert sorted(shards) == sorted(row["id"] for row in everything)
+    old = OPS.replace("silu(x + bias)", "x")
+    diff = "".join(difflib.unified_diff(old.splitlines(True), OPS.splitlines(True), "a/seeds/ops.py", "b/seeds/ops.py"))
+    (project / "change.diff").write_bytes(diff.replace("\n", "\r\n").encode("utf-8-sig"))
+    expected = [row for row in everything if row["line"] == line_of(OPS, "silu(x + bias)")]
+    assert scan(project, "--in-diff", "change.diff") == scan(project, "--in-diff", "-", input=diff) == expected != []
+    (project / "seeds/ops.py").write_text("\n" + OPS)
+    assert "does not match" in run("mutate", "scan", "seeds", "--in-diff", "change.diff", cwd=project).stderr
+    assert run("mutate", "scan", "seeds", "--shard", "3/3", cwd=project).returncode == 2
+
+
+def test_a_file_that_does_not_parse_is_reported_and_skipped(project):
+    everything = scan(project)
+    (project / "seeds/broken.py").write_text("import triton\ndef f(:\n")
+    (project / "seeds/deep.py").write_text("import triton\nx = " + "1 + " * 50_000 + "1")
+    (project / "seeds/ops.py").write_bytes(OPS.replace("\n", "\r\n").encode("utf-8-sig"))
+    result = run("mutate", "scan", "seeds", "--json", cwd=project)
+    assert (result.returncode, rows(result)) == (0, everything)
+    assert "Skipped seeds/broken.py: it does not parse" in result.stderr
+    assert "Skipped seeds/deep.py: it is nested too deeply" in result.stderr
+
+
+def test_the_ways_that_libraries_spell_triton(project):
+    (project / "seeds/ops.py").write_text(
+        textwrap.dedent("""
+        from triton import jit, language
+        import triton as tr
+        from triton.language import load as read
+        from library.ops import exp, tle, tuned
+
+        try:
+            @tuned(configs=[tr.Config({"B": b}) for b in SIZES], key=[], reset_to_zero=["p"])
+            @jit(debug=True)
+            def nested(p, n, B: language.constexpr):
+                i = tle.program_id(0) * B + language.arange(0, B)
+                x = language.cast(read(p + i, i < n), language.float32)
+                language.store(p + i, exp(x - language.max(x)))
+        except ImportError:
+            pass
+
+        def by_call(p, n):
+            for j in language.range(n):
+                language.store(language.make_block_ptr(p, [n], [1], [j], [1], [0]), 0, boundary_check=(0,))
+        by_call = tr.jit(by_call)
+
+        class Op(Function):
+            def forward(ctx, *args, **kwargs):
+                def grid(meta):
+                    return (kwargs["m"], tr.cdiv(args[1], meta["B"]))
+                nested[grid](*args, **kwargs)
+        """)
+    )
+    assert {(row["line"], row["fault"]) for row in scan(project)} >= {
+        (8, "drop_reset_to_zero"),
+        (11, "unscaled_program_id"),
+        (12, "strip_boundary_mask"),
+        (12, "drop_upcast"),
+        (13, "drop_max_subtraction"),
+        (18, "off_by_one_loop"),
+        (19, "strip_boundary_mask"),
+        (25, "floor_for_cdiv"),
+        (25, "swap_grid_axes"),
+    }
+
+
+def pytest_in(folder, *options):
+    return subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *options],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_the_pytest_option_stops_at_the_kernels_line(project):
+    assert "3 passed" in pytest_in(project, "--simulate-triton", "-n", "2").stdout
+    (project / "seeds/ops.py").write_text(OPS.replace("bias_ptr + cols, mask=cols < n_cols", "bias_ptr + cols"))
+    output = pytest_in(project, "--simulate-triton").stdout
+    assert "1 failed, 2 passed" in output
+    assert (
+        f"ops.py:{line_of(OPS, 'bias = ')}: out_of_bounds: program 0, lane 50, reads offset 50 of `bias_ptr`" in output
+    )
+
+
+def test_without_the_option_pytest_is_left_alone(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import sys\ndef test_it():\n    assert not {'torch', 'triton', 'numpy'} & set(sys.modules)\n"
+    )
+    assert "1 passed" in pytest_in(tmp_path).stdout
+
+
+SCRIPT = """
+import sys, torch, triton, triton.language as tl
+
+@triton.jit
+def kernel(x_ptr, limit):
+    x = tl.load(x_ptr + tl.arange(0, 4))
+    tl.device_print("x", x)
+    tl.device_assert(x < limit, "too large")
+
+x = torch.arange(8, dtype=torch.int32).cuda()
+try:
+    kernel[(1,)](eval(sys.argv[1]), int(sys.argv[2]))
+except Exception:
+    pass
+sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "code", "said"),
+    [
+        ([], ["x", 9], 7, "pid (0, 0, 0) idx (3) x: 3"),
+        ([], ["x", 3], 1, "script.py:8: runtime_error: program 0, lane 3, fails a device assertion: too large"),
+        ([], ["x[:3]", 9], 1, "script.py:6: out_of_bounds"),
+        ([], ["x[2]", 9], 7, "idx (3) x: 5"),  # one element stands for an address
+        (["--bounds", "storage"], ["x[:3]", 9], 7, "idx (3) x: 3"),
+        (["--bounds", "storage"], ["x[6:]", 9], 1, "script.py:6: out_of_bounds"),
+        (["--no-checks"], ["x[6:]", 1], 7, "idx (3) x: 0"),
+    ],
+)
+def test_mutate_run(tmp_path, options, arguments, code, said):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    result = run("mutate", "run", *options, tmp_path / "script.py", *arguments)
+    assert result.returncode == code
+    assert said in result.stdout + result.stderr
+
+
+def test_the_language_on_the_simulator():
+    result = pytest_in(ROOT / "tests" / "language", "--simulate-triton", ".")
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.gpu
+def test_the_language_on_the_gpu():
+    """The same expectations hold on the hardware, so the simulator agrees with it."""
+    result = pytest_in(ROOT / "tests" / "language", "-n", str(len(os.sched_getaffinity(0)) // 2), "--dist", "load", ".")
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.gpu
+def test_a_mutant_that_kills_the_gpus_context_does_not_stop_the_run(project):
+    (project / "seeds/ops.py").write_text(
+        OPS.replace(
+            "row * stride + cols", "row * stride + cols + (row.to(tl.int64) * 2**40 + -row.to(tl.int64) * 2**40)"
+        )
+    )
+    found = rows(mutate_test(project, "seeds", "grader", "--json", "-j", 2, device="cuda"))
+    assert any("illegal memory access" in row["message"] for row in found)
+    assert status_of(found, "drop_factor", "return x /") == status_of(found, "drop_reset_to_zero", "") == {"killed"}
+    assert status_of(found, "unscaled_program_id", "cols = ") == {"survived"}
+    assert status_of(found, "strip_boundary_mask", "bias = ") == {"survived"}
