@@ -1,12 +1,11 @@
 """Reads a candidate's file, and works out which op and task it answers."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_mutate.grader import limits
-from triton_mutate.grader.manifest import Entry, read_manifest
+from triton_mutate.grader.manifest import Entry, find_entry
 from triton_mutate.grader.verdict import Task, UsageError
 from triton_mutate.seeds import Op, OpError, load_op, op_names
 
@@ -19,21 +18,14 @@ class Candidate:
     source: bytes
     op: Op
     task: Task
+    untouched: str | None = None  # the digest of the exercise as it was handed out
+
+    def answered(self, source: bytes) -> "Candidate":
+        return replace(self, source=source)
 
 
 def header(op: Op, task: Task) -> str:
     return f"# triton-mutate: op={op.name} task={task}\n"
-
-
-def find_files(paths: Iterable[Path]) -> list[Path]:
-    """The files that these paths stand for: a folder's own `fix.py`, or else that of each folder in it."""
-    files = []
-    for path in paths:
-        found = [*path.glob(EXERCISE_FILE)] or sorted(path.glob(f"*/{EXERCISE_FILE}")) if path.is_dir() else [path]
-        if not found:
-            raise UsageError(f"{path} holds no {EXERCISE_FILE}, and neither do the folders in it")
-        files += found
-    return files
 
 
 def read_candidate(path: Path, op_name: str | None = None) -> Candidate:
@@ -47,8 +39,8 @@ def read_candidate(path: Path, op_name: str | None = None) -> Candidate:
         raise UsageError(f"{path} is larger than {limits.SOURCE_BYTES >> 20} MiB")
     folder = path.resolve().parent
     op = find_op(op_name) if op_name else None
-    if entry := read_manifest(folder.parent).get(folder.name):
-        return _of_exercise(source, entry, folder.parent, op)
+    if entry := find_entry(folder):
+        return of_exercise(source, entry, folder.parent, op)
     return _of_loose_file(source, path, op)
 
 
@@ -59,10 +51,10 @@ def find_op(name: str) -> Op:
         raise UsageError(str(error)) from None
 
 
-def _of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None) -> Candidate:
+def of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None = None) -> Candidate:
     if op and op.name != entry.op:
         raise UsageError(f"the exercise {entry.id} is for {entry.op}, not {op.name}")
-    return Candidate(source, op or find_op(entry.locate_op(folder)), entry.task)
+    return Candidate(source, op or find_op(entry.locate_op(folder)), entry.task, entry.digest)
 
 
 def _of_loose_file(source: bytes, path: Path, op: Op | None) -> Candidate:
@@ -79,8 +71,12 @@ def _of_loose_file(source: bytes, path: Path, op: Op | None) -> Candidate:
     return Candidate(source, op or _by_launcher(text, path), Task(task))
 
 
+def defined_names(text: str) -> set[str]:
+    return set(re.findall(r"^[ \t]*(?:def[ \t]+|(?=\w+[ \t]*=))(\w+)", text, re.MULTILINE))
+
+
 def _by_launcher(text: str, path: Path) -> Op:
-    defined = set(re.findall(r"^[ \t]*(?:def[ \t]+|(?=\w+[ \t]*=))(\w+)", text, re.MULTILINE))
+    defined = defined_names(text)
     ops = [op for op in map(load_op, op_names()) if op.spec.launcher in defined]
     if len(ops) == 1:
         return ops[0]

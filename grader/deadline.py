@@ -1,6 +1,8 @@
 """The time that one verdict may take, and whose fault it is when that runs out."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from triton_mutate.grader.verdict import Failure, Reason, Undecided
 
@@ -13,6 +15,12 @@ class Deadline:
     @property
     def remaining(self) -> float:
         return max(self._end - time.monotonic(), 0.0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._end += time.monotonic() - started
 
     def check(self, activity: str, started: float | None = None) -> None:
         """Stop grading if time is up.

@@ -25,10 +25,9 @@ _ADVICE = {
 
 def show_verdict(verdict: Verdict, name: str, source: bytes, command: str) -> None:
     console = Console(highlight=False, soft_wrap=True)
-    title = Text(verdict.verdict.upper(), f"bold {_COLOURS[verdict.verdict]}")
-    if verdict.reason:
-        title.append(f" {verdict.reason}")
-    console.print(title, Text(printable(f"{name}{f':{verdict.line}' if verdict.line else ''} ({verdict.op})")))
+    console.print(
+        _title(verdict), Text(printable(f"{name}{f':{verdict.line}' if verdict.line else ''} ({verdict.op})"))
+    )
 
     def row(label: str, text: str | None) -> None:
         if text:
@@ -48,3 +47,14 @@ def show_verdict(verdict: Verdict, name: str, source: bytes, command: str) -> No
     if verdict.reason:
         row("next", _ADVICE.get(verdict.reason))
         console.print(Text(f"  {'reproduce':<9}", "dim"), Text(printable(command)))
+
+
+def show_line(verdict: Verdict, name: str) -> None:
+    """One line among many."""
+    place = f"{name}:{verdict.line}" if verdict.line else name
+    detail = "" if verdict.verdict is Outcome.PASS else ": " + " ".join(verdict.message.split())
+    Console(highlight=False, soft_wrap=True).print(_title(verdict), Text(printable(place + detail)))
+
+
+def _title(verdict: Verdict) -> Text:
+    return Text(" ".join(filter(None, [verdict.verdict.upper(), verdict.reason])), f"bold {_COLOURS[verdict.verdict]}")

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from threadpoolctl import ThreadpoolController
@@ -12,11 +12,12 @@ from triton_mutate.grader import limits, recompiles
 from triton_mutate.grader.candidate import Candidate
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.examination import Examination
-from triton_mutate.grader.gpu.timing import Gpu
+from triton_mutate.grader.gpu.device import Timer, choose_gpu
+from triton_mutate.grader.gpu.measure import measure
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.record.toolchain import Toolchain
 from triton_mutate.grader.record.workers import Nursery
-from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.target import DEFAULT_TARGET
 from triton_mutate.grader.verdict import Failure, Outcome, Reason, Speed, Stop, Task, UsageError, Verdict
 from triton_mutate.seeds import Op
@@ -31,25 +32,29 @@ class Result:
     verdict: Verdict
     cases_passed: int = 0
     digest: str = ""  # the same for candidates whose traces were the same, as far as grading went
-    is_right: bool = False  # it passed every case, whatever its speed
+    target: str = ""
 
 
 class Grader:
     """Grades one candidate after another, and keeps torch, Triton and the GPU warm between them."""
 
     def __init__(
-        self, settings: Settings | None = None, nursery: Nursery | None = None, builders: int | None = None
+        self,
+        settings: Settings | None = None,
+        nursery: Nursery | None = None,
+        gpu: Timer | None = None,
+        builders: int | None = None,
     ) -> None:
         self.settings = settings = settings or Settings()
         self._nursery = nursery or Nursery(sandboxed=not settings.trusted)
         self._toolchain = Toolchain(self._nursery, builders)
-        self.gpu: Gpu | None = None
+        self.gpu = gpu
         try:
-            self.gpu = _choose_gpu(settings)
+            self.gpu = gpu or choose_gpu(settings)
         except BaseException:
             self.close()
             raise
-        self.target = self.gpu.target if self.gpu else settings.target or DEFAULT_TARGET
+        self.target = self.gpu.greeting.target if self.gpu else settings.target or DEFAULT_TARGET
         self._blas = ThreadpoolController()
 
     def __enter__(self) -> Self:
@@ -94,29 +99,36 @@ class Grader:
             self._nursery.restart()
         self._nursery.wait_until_ready()
 
-    def _examine(self, candidate: Candidate, progress: Progress, gpu: Gpu | None) -> Result:
+    def _examine(self, candidate: Candidate, progress: Progress, gpu: Timer | None) -> Result:
         op, task, deadline = candidate.op, candidate.task, Deadline(self.settings.timeout)
-        is_right, speed = False, None
+        correct, speed = False, None
         with self.record(candidate.source, op, deadline) as recording, ExitStack() as stack:
             examination = Examination(op.spec, recording, deadline, progress)
             try:
                 if gpu or task is Task.RECOMPILE:
                     seed = stack.enter_context(self.record(op.source.encode(), op, deadline))
                 examination.run(binaries=gpu is not None)
-                is_right = True
+                correct = True
                 if task is Task.RECOMPILE:
                     recompiles.compare(op.spec, recording, seed)
                 if gpu:
-                    speed = gpu.measure(op, recording, seed, deadline)
-                verdict = _conclude(op, task, examination, speed)
+                    speed = measure(gpu, op, recording, seed, deadline)
+                verdict = _conclude(candidate, examination, speed)
             except Stop as stop:
                 outcome = Outcome.FAIL if isinstance(stop, Failure) else Outcome.UNVERIFIED
                 verdict = Verdict(op.name, task, outcome, stop.message, stop.reason, stop.line, stop.case, stop.config)
+                correct = correct and stop.reason is Reason.RECOMPILES  # the GPU may have shown otherwise
                 examination.digest.update(f"{stop.reason} {stop.case}".encode())
-        return Result(verdict, examination.cases_passed, examination.digest.hexdigest(), is_right)
+        return Result(
+            replace(verdict, correct=correct),
+            examination.cases_passed,
+            examination.digest.hexdigest(),
+            self.target.name,
+        )
 
 
-def _conclude(op: Op, task: Task, examination: Examination, speed: Speed | None) -> Verdict:
+def _conclude(candidate: Candidate, examination: Examination, speed: Speed | None) -> Verdict:
+    op, task = candidate.op, candidate.task
     right = f"right on all {examination.cases_passed} cases"
     if examination.configs > 1:
         right += f" under {examination.configs} configs"
@@ -131,18 +143,8 @@ def _conclude(op: Op, task: Task, examination: Examination, speed: Speed | None)
         worst = max(speed.shapes, key=lambda shape: shape.candidate_us / shape.seed_us)
         message = f"{right}, but takes {time}; the limit is {task.speed_limit}×"
         return Verdict(op.name, task, Outcome.FAIL, message, Reason.TOO_SLOW, case=worst.case, speed=speed)
+    if task is Task.OPTIMIZE and examination.digest.hexdigest() == candidate.untouched:
+        return Verdict(
+            op.name, task, Outcome.FAIL, f"it is the exercise unchanged, and takes {time}", Reason.TOO_SLOW, speed=speed
+        )
     return Verdict(op.name, task, Outcome.PASS, f"{right}, and takes {time}", speed=speed)
-
-
-def _choose_gpu(settings: Settings) -> Gpu | None:
-    if settings.device is Device.CPU:
-        return None
-    gpu = Gpu.find()
-    if isinstance(gpu, Gpu) and settings.target and settings.target.capability != gpu.target.capability:
-        gpu.close()
-        gpu = f"the GPU is {gpu.target.name}, not {settings.target.name}"
-    if isinstance(gpu, Gpu):
-        return gpu
-    if settings.device is Device.CUDA:
-        raise UsageError(f"cannot use --device cuda: {gpu}")
-    return None

@@ -3,6 +3,7 @@
 import enum
 import os
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -50,6 +51,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     difficulty: Difficulty
     changes: tuple[Change, ...]
     evidence: Evidence
+    target: str  # what it was proven for
+    triton: str  # and with
     digest: str  # of its traces
     source: str  # the untouched `fix.py`
     solution: str
@@ -57,6 +60,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def fault(self) -> str:
         return "+".join(change.fault for change in self.changes)
+
+    @property
+    def sparkproof_id(self) -> str:
+        return f"mutate_{self.op}_{self.fault.replace('+', '_')}_{self.id.rpartition('-')[2]}"
 
     def locate_op(self, folder: Path) -> str:
         """What `load_op` takes, for an entry of the manifest in `folder`."""
@@ -66,6 +73,17 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
 def read_manifest(folder: Path) -> dict[str, Entry]:
     """The entries by id. A folder with no manifest has none."""
     return {entry.id: entry for entry in read_rows(folder / FILE_NAME, Entry, VERSION)}
+
+
+def find_entry(exercise: Path) -> Entry | None:
+    """The entry of an exercise's folder, from the manifest beside it."""
+    manifest = exercise.parent / FILE_NAME
+    return _cached(exercise.parent, manifest.stat().st_mtime_ns).get(exercise.name) if manifest.is_file() else None
+
+
+@lru_cache(maxsize=4)
+def _cached(folder: Path, modified: int) -> dict[str, Entry]:
+    return read_manifest(folder)
 
 
 def write_manifest(folder: Path, entries: Iterable[Entry]) -> None:

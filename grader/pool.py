@@ -1,59 +1,136 @@
-"""Grades many candidates on all cores."""
+"""Grades many candidates at once: one warm worker on each core, and each GPU timing for one of them at a time."""
 
+import abc
+import contextlib
 import multiprocessing
 import os
-import signal
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from typing import Self
+import queue
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self
 
 from triton_mutate.grader.candidate import Candidate
-from triton_mutate.grader.grading import Grader, Result
-from triton_mutate.grader.record.sandbox import die_with_parent
-from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.gpu.device import Gpu, choose_gpu
+from triton_mutate.grader.gpu.jobs import Greeting, Job
+from triton_mutate.grader.grading import Result
+from triton_mutate.grader.processes import start_module
+from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.verdict import Outcome, UsageError, Verdict
 
-_WORTH_WORKERS = 12  # each worker has to import torch first
-_MOST_WORKERS = 16
-_grader: Grader
+_GRACE_SECONDS = 120  # beyond a verdict's own time limit, for importing torch on a busy machine
 
 
-class Pool:
-    """A grader in this process, which has the GPU if there is one, and for long lists more of them on the CPU."""
+class Graders(abc.ABC):
+    """Somewhere to have candidates graded. It is safe to use from several threads."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.local = Grader(settings)
-        self._workers: ProcessPoolExecutor | None = None
+    has_gpu: bool
+
+    def __init__(self, settings: Settings, width: int) -> None:
+        self.settings, self.width = settings, width
+        self._threads = ThreadPoolExecutor(width, "grader")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._workers:
-            self._workers.shutdown(cancel_futures=True)
-        self.local.close()
+        self.close()
 
-    @property
-    def has_gpu(self) -> bool:
-        return self.local.gpu is not None
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def examine(self, candidates: Sequence[Candidate]) -> Iterator[Result]:
-        """Results in order, with no timing."""
-        cores = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
-        if not self._workers and cores > 1 and len(candidates) >= _WORTH_WORKERS:
-            settings = replace(self.local.settings, device=Device.CPU, target=self.local.target)
-            self._workers = ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"), _start, (settings,))
-        if self._workers:
-            return self._workers.map(_examine, candidates)
-        return (self.local.examine(candidate, timed=False) for candidate in candidates)
+    def submit(self, candidate: Candidate, timed: bool = True) -> Future[Result]:
+        return self._threads.submit(self._examine, candidate, timed and self.has_gpu)
+
+    def examine(self, candidates: Iterable[Candidate], timed: bool = False) -> Iterator[Result]:
+        """Results in the candidates' order."""
+        futures = [self.submit(candidate, timed) for candidate in candidates]
+        return (future.result() for future in futures)
+
+    @abc.abstractmethod
+    def _examine(self, candidate: Candidate, timed: bool) -> Result: ...
 
 
-def _start(settings: Settings) -> None:
-    global _grader
-    die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _grader = Grader(settings, builders=1)
+def grader_failed(candidate: Candidate, why: object) -> Result:
+    return Result(Verdict(candidate.op.name, candidate.task, Outcome.ERROR, f"the grader failed: {why}"))
 
 
-def _examine(candidate: Candidate) -> Result:
-    return _grader.examine(candidate)
+class Pool(Graders):
+    """Workers on this machine. They start when they are first needed."""
+
+    def __init__(self, settings: Settings | None = None, workers: int | None = None) -> None:
+        super().__init__(settings or Settings(), workers or min(len(os.sched_getaffinity(0)), 32))
+        self._gpus = _all_gpus(self.settings)
+        self.has_gpu = bool(self._gpus)
+        self._greeting = self._gpus[0].greeting if self._gpus else None
+        self._free_gpus: queue.SimpleQueue[Gpu] = queue.SimpleQueue()
+        for gpu in self._gpus:
+            self._free_gpus.put(gpu)
+        self._idle: list[_Worker] = []
+        self._all: set[_Worker] = set()
+        self._closed = False
+
+    def close(self) -> None:
+        self._closed = True
+        super().close()
+        for worker in list(self._all):
+            worker.close()
+        for gpu in self._gpus:
+            gpu.close()
+
+    def _examine(self, candidate: Candidate, timed: bool) -> Result:
+        """A worker that dies or sticks is replaced. Its candidate gets one more try, in case it was not to blame."""
+        for _ in range(2):
+            if self._closed:
+                break
+            try:
+                worker = self._idle.pop()
+            except IndexError:
+                self._all.add(worker := _Worker(self.settings, self._greeting))
+            try:
+                reply = self._converse(worker, (candidate, timed))
+            except (EOFError, OSError):
+                self._all.discard(worker)
+                worker.close()
+                continue
+            self._idle.append(worker)
+            if isinstance(reply, UsageError):
+                raise reply
+            return reply
+        return grader_failed(candidate, "its worker died or stuck, twice")
+
+    def _converse(self, worker: "_Worker", message: Any) -> Any:
+        while isinstance(reply := worker.ask(message, self.settings.timeout + _GRACE_SECONDS), Job):
+            gpu = self._free_gpus.get()
+            try:
+                message = gpu.run(reply, self.settings.timeout)
+            finally:
+                self._free_gpus.put(gpu)
+        return reply
+
+
+def _all_gpus(settings: Settings) -> list[Gpu]:
+    """Every GPU of the same model as the first."""
+    if not (first := choose_gpu(settings)):
+        return []
+    with ThreadPoolExecutor() as starters:
+        return [first, *starters.map(Gpu, first.greeting.twins)]
+
+
+class _Worker:
+    def __init__(self, settings: Settings, greeting: Greeting | None) -> None:
+        self._connection, theirs = multiprocessing.Pipe()
+        with theirs:
+            environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+            self._process = start_module("triton_mutate.grader.pool_worker", theirs.fileno(), environment)
+        with contextlib.suppress(OSError):
+            self._connection.send((settings, greeting))
+
+    def ask(self, message: Any, seconds: float) -> Any:
+        self._connection.send(message)
+        if not self._connection.poll(seconds):
+            raise TimeoutError
+        return self._connection.recv()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()

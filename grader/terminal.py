@@ -3,10 +3,11 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, TextIO
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
 
 import click
 
@@ -15,10 +16,25 @@ from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.target import TARGETS
 from triton_mutate.grader.verdict import GraderFailed, Outcome, UsageError
 
+T = TypeVar("T")
 USAGE_EXIT_CODE = 2
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line, and nothing else.")
+exercises_option = click.option(
+    "--exercises",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="mutants",
+    show_default=True,
+    help="The folder of exercises.",
+)
+
+
+def pool_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    jobs = click.option(
+        "--jobs", "-j", type=click.IntRange(1), help="Workers on this machine.  [default: one per core]"
+    )
+    return jobs(click.option("--ray", metavar="ADDRESS", help="Grade on this Ray cluster instead.")(command))
 
 
 def printable(text: str) -> str:
@@ -27,7 +43,7 @@ def printable(text: str) -> str:
 
 
 def print_json(row: dict[str, Any]) -> None:
-    click.echo(json.dumps(row))
+    print(json.dumps(row), flush=True)
 
 
 def print_error(message: object) -> None:
@@ -103,8 +119,17 @@ def progress_bar(description: str, stream: TextIO | None = None) -> Iterator[Cal
         *columns,
         console=Console(file=stream or sys.stderr),
         transient=True,
-        redirect_stdout=False,
+        redirect_stdout=not stream and sys.stdout.isatty(),
         redirect_stderr=False,
     ) as bar:
         task = bar.add_task(printable(description), total=1)
         yield lambda done: bar.update(task, completed=done)
+
+
+def counted(items: Iterable[T], description: str, count: Callable[[], int]) -> Iterator[T]:
+    """The items, behind a progress bar."""
+    total = count() if sys.stderr.isatty() else 1
+    with progress_bar(description) as progress:
+        for done, item in enumerate(items, 1):
+            progress(done / max(total, 1))
+            yield item

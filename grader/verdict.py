@@ -94,7 +94,7 @@ class Speed:
 @dataclass(frozen=True)
 class Verdict:
     op: str
-    task: Task
+    task: Task | None
     verdict: Outcome
     message: str
     reason: Reason | None = None
@@ -102,6 +102,7 @@ class Verdict:
     case: str | None = None  # the arguments that showed the fault
     config: str | None = None  # and the autotune config
     speed: Speed | None = None
+    correct: bool = False  # it is right on every case, whatever its speed
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

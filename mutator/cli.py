@@ -3,12 +3,22 @@
 import click
 
 from triton_mutate.grader import terminal
-from triton_mutate.mutator.commands import catalogue, generate, run, suite
+from triton_mutate.mutator.commands import catalogue, datasets, generate, run, suite
 
 
 @click.group(
     context_settings=terminal.CONTEXT,
-    commands=[generate.generate, generate.measure, catalogue.ops, catalogue.faults, run.run, suite.scan, suite.test],
+    commands=[
+        generate.generate,
+        generate.measure,
+        catalogue.ops,
+        catalogue.faults,
+        run.run,
+        suite.scan,
+        suite.test,
+        datasets.export,
+        datasets.solve,
+    ],
 )
 @click.version_option(package_name="triton-mutate")
 def main() -> None:

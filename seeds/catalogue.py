@@ -27,6 +27,10 @@ class Op:
         return self.folder.name
 
     @property
+    def family(self) -> str:
+        return self.spec.family or self.name
+
+    @property
     def built_in(self) -> bool:
         return self.folder.parent == _BUILT_IN
 

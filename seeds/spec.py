@@ -64,5 +64,6 @@ class Spec:
     timing: Sequence[Case]
     limits: Sequence[Case] = ()  # the contract's largest sizes; too large to simulate whole
     sweep: Sequence[Case] = ()  # sizes that vary from call to call in real use; for `recompile` tasks
+    family: str | None = None  # ops whose seeds are alike; a dataset keeps each family within one split
     host: Host = Host.COPY
     torch_equivalent: Callable[..., Any] | None = None  # takes the torch module, then the arguments; for benchmarks

@@ -3,8 +3,10 @@ import ctypes.util
 import pytest
 
 
-def pytest_collection_modifyitems(items):
-    if not ctypes.util.find_library("cuda"):
-        for item in items:
-            if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
+def pytest_collection_modifyitems(config, items):
+    has_gpu = ctypes.util.find_library("cuda")
+    for item in items:
+        if item.get_closest_marker("gpu") and not has_gpu:
+            item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
+        if item.get_closest_marker("trainers") and "trainers" not in config.option.markexpr:
+            item.add_marker(pytest.mark.skip(reason="run with `-m trainers`"))

@@ -14,6 +14,7 @@ from triton_mutate.seeds import Normal
 class Greeting:
     target: Target
     triton: str
+    twins: tuple[int, ...]  # the other GPUs of the same model
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,5 @@
 """The process that owns the CUDA context. A kernel that hangs or faults ends only this."""
 
-import os
-import select
-import sys
-import threading
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -13,6 +9,7 @@ import triton
 from triton_mutate.grader import triton_api
 from triton_mutate.grader.gpu.bench import run_job
 from triton_mutate.grader.gpu.jobs import Faulted, Greeting
+from triton_mutate.grader.processes import serve_parent
 from triton_mutate.grader.target import Target
 from triton_mutate.grader.verdict import Reason
 
@@ -26,9 +23,10 @@ _KERNEL_FAULTS = {
 }
 
 
-def open_gpu() -> Target:
+def open_gpu(index: int = 0) -> Target:
     """Make the GPU ready for replays, and describe it."""
-    properties: Any = torch.cuda.get_device_properties(0)
+    torch.cuda.set_device(index)
+    properties: Any = torch.cuda.get_device_properties(index)
     torch.cuda.set_stream(torch.cuda.Stream())  # the default stream cannot be captured
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     capability = 10 * properties.major + properties.minor
@@ -38,10 +36,13 @@ def open_gpu() -> Target:
 
 
 def main(connection: Connection) -> None:
+    index = connection.recv()
     if not torch.cuda.is_available() or torch.version.hip:
         connection.send("torch cannot use an NVIDIA GPU here")
         return
-    connection.send(Greeting(open_gpu(), triton_api.VERSION))
+    target = open_gpu(index)
+    twins = (each for each in range(1, torch.cuda.device_count()) if torch.cuda.get_device_name(each) == target.device)
+    connection.send(Greeting(target, triton_api.VERSION, tuple(twins)))
     while True:
         job = connection.recv()
         try:
@@ -52,18 +53,5 @@ def main(connection: Connection) -> None:
             connection.send(Faulted(reason, f"on the GPU: {message}", fatal=True))
 
 
-def _exit_on_hang_up(descriptor: int) -> None:
-    """Leave with the grader, even while a kernel hangs."""
-    events = select.poll()
-    events.register(descriptor, select.POLLHUP)
-    events.poll()
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    try:
-        channel = Connection(int(sys.argv[1]))
-        threading.Thread(target=_exit_on_hang_up, args=[channel.fileno()], daemon=True).start()
-        main(channel)
-    finally:
-        os._exit(0)
+    serve_parent(main)

@@ -87,10 +87,11 @@ class RealTensors(CudaTensors):
 
         custom_op.register_kernel = register_kernel
         _move_autocast_to_cpu()
-        generator = torch.Generator
-        torch.Generator = type(generator)(
+        generator: Any = torch.Generator
+        on_cpu = type(generator)(
             "Generator", (generator,), {"__new__": lambda cls, device="cpu": generator.__new__(cls)}
-        )  # type: ignore[misc]
+        )
+        torch.Generator = on_cpu  # type: ignore[misc]
 
     def _within(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

@@ -7,17 +7,14 @@ import os
 import select
 import signal
 import socket
-import subprocess
-import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-import triton_mutate
 from triton_mutate.grader import limits
 from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.processes import start_module
 from triton_mutate.grader.record.protocol import HEADER, Done, encode
 from triton_mutate.grader.trace import Record
 from triton_mutate.grader.verdict import UsageError
@@ -28,23 +25,6 @@ _START_SECONDS = 60
 
 class WorkerLost(Exception):
     """A worker died, or sent something that is no reply."""
-
-
-def start_module(module: str, channel: int, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-    """Run one of this package's modules with a descriptor as its argument, out of reach of the terminal."""
-    path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    # The package may be run from a checkout. Appended, the checkout cannot shadow a library.
-    checkout = str(Path(triton_mutate.__file__).parents[1])
-    start = f"import runpy, sys; sys.path.append({checkout!r}); runpy.run_module({module!r}, run_name='__main__')"
-    return subprocess.Popen(
-        [sys.executable, "-P", "-W", "ignore", "-c", start, str(channel)],
-        env=environment | {"PYTHONPATH": os.pathsep.join(path)},
-        pass_fds=[channel],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
 
 
 class Nursery:

@@ -40,6 +40,7 @@ class _ListsValues(click.Command):
 @click.option("--bugs", type=click.IntRange(1, 2), default=1, show_default=True, help="Faults in each exercise.")
 @click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Another seed picks other exercises.")
 @terminal.grading_options
+@terminal.pool_options
 @terminal.json_option
 @terminal.reports_errors
 def generate(
@@ -51,6 +52,8 @@ def generate(
     bugs: int,
     seed: int,
     settings: Settings,
+    jobs: int | None,
+    ray: str | None,
     as_json: bool,
 ) -> None:
     """Write exercises: kernels with a fault that the grader has been shown to catch."""
@@ -58,7 +61,7 @@ def generate(
         raise UsageError("name an op with --op, or use --all; `mutate ops` lists them")
     from triton_mutate.grader.candidate import find_op
     from triton_mutate.grader.manifest import read_manifest
-    from triton_mutate.grader.pool import Pool
+    from triton_mutate.grader.ray_pool import open_pool
     from triton_mutate.mutator.exercises.folder import write_exercises
     from triton_mutate.mutator.exercises.generate import Selection, generate
     from triton_mutate.mutator.fault import all_faults, find_fault
@@ -68,7 +71,7 @@ def generate(
     chosen = [fault for fault in all_faults().values() if fault in named or not named]
     selection = Selection(list(dict.fromkeys(map(find_op, ops or op_names()))), chosen, count, everything, bugs, seed)
     read_manifest(out)  # if it is damaged, say so before the work and not after
-    with Pool(settings) as pool, terminal.progress_bar("Proving exercises") as progress:
+    with open_pool(settings, ray, jobs) as pool, terminal.progress_bar("Proving exercises") as progress:
         entries = generate(pool, selection, progress)
     if not entries:
         raise UsageError("none of these faults gives a proven exercise for these ops")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from triton_mutate.grader.manifest import Entry
-from triton_mutate.grader.pool import Pool
+from triton_mutate.grader.pool import Graders
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.exercises.proof import Draft, prove, require_sound_seeds
 from triton_mutate.mutator.fault import BASIC_FAULTS, Fault, all_faults
@@ -28,7 +28,7 @@ class Selection:
     seed: int = 0
 
 
-def generate(pool: Pool, selection: Selection, progress: Callable[[float], None] = lambda done: None) -> list[Entry]:
+def generate(pool: Graders, selection: Selection, progress: Callable[[float], None] = lambda done: None) -> list[Entry]:
     require_sound_seeds(pool, selection.ops)
     lines = [_lines(op, selection) for op in selection.ops]
     shares: list[tuple[list[deque[Draft]], int | None]] = [(each, DEFAULT_PER_OP) for each in lines]
@@ -65,7 +65,7 @@ def _interleaved(groups: list[list[deque[Draft]]]) -> list[deque[Draft]]:
     return [queue for row in itertools.zip_longest(*groups) for queue in row if queue]
 
 
-def _singles(pool: Pool, queues: list[deque[Draft]], count: int | None) -> Iterator[Proven | None]:
+def _singles(pool: Graders, queues: list[deque[Draft]], count: int | None) -> Iterator[Proven | None]:
     """Take one exercise from each queue in turn. Yields once for each draft that was tried."""
     digests: set[tuple[str, str]] = set()
     turns = deque(queues)
@@ -88,7 +88,7 @@ def _singles(pool: Pool, queues: list[deque[Draft]], count: int | None) -> Itera
         turns.extendleft(reversed(retry))
 
 
-def _pairs(pool: Pool, queues: list[deque[Draft]], count: int | None) -> Iterator[Proven | None]:
+def _pairs(pool: Graders, queues: list[deque[Draft]], count: int | None) -> Iterator[Proven | None]:
     """Join exercises two by two, each used once. Both faults fail alone, so fixing one is never enough."""
     singles = [each for each in _singles(pool, queues, count and 3 * count) if each]
     waiting: list[Draft] = []

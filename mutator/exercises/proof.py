@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 
 from triton_mutate.grader.candidate import Candidate, header
 from triton_mutate.grader.grading import Result
 from triton_mutate.grader.manifest import Change, Difficulty, Entry, Evidence
-from triton_mutate.grader.pool import Pool
+from triton_mutate.grader.pool import Graders
 from triton_mutate.grader.verdict import GraderFailed, Outcome, Reason, Task, UsageError, Verdict
 from triton_mutate.mutator.exercises.evidence import Timing, find_timing, write_timings
 from triton_mutate.mutator.fault import all_faults
@@ -48,7 +49,7 @@ class Draft:
         return apply_edits(self.op.source[:start], earlier).count("\n") + 2
 
 
-def require_sound_seeds(pool: Pool, ops: Sequence[Op]) -> None:
+def require_sound_seeds(pool: Graders, ops: Sequence[Op]) -> None:
     for op, result in zip(
         ops, pool.examine([Candidate(op.source.encode(), op, Task.DEBUG) for op in ops]), strict=True
     ):
@@ -61,7 +62,7 @@ def require_sound_seeds(pool: Pool, ops: Sequence[Op]) -> None:
             )
 
 
-def prove(pool: Pool, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
+def prove(pool: Graders, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
     """The exercise of each draft that is one, in order."""
     worth_grading = [
         each.task is not Task.OPTIMIZE or pool.has_gpu or _is_slow(find_timing(each.op, each.code)) for each in drafts
@@ -72,10 +73,10 @@ def prove(pool: Pool, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
         evidence = result and (
             _slowness(pool, draft, result) if draft.task is Task.OPTIMIZE else _failure(draft, result)
         )
-        yield _entry(draft, evidence, result.digest) if result and evidence else None
+        yield _entry(draft, evidence, result) if result and evidence else None
 
 
-def save_timings(pool: Pool, op: Op) -> list[Timing]:
+def save_timings(pool: Graders, op: Op) -> list[Timing]:
     """Time every speed mutant of an op on the GPU, and store the results beside its seed."""
     faults = [fault for fault in all_faults().values() if fault.task is Task.OPTIMIZE]
     measured = (_measure(pool, Draft(op, (mutant,))) for mutant in find_mutants(Source(op.source), faults))
@@ -84,9 +85,9 @@ def save_timings(pool: Pool, op: Op) -> list[Timing]:
     return timings
 
 
-def _measure(pool: Pool, draft: Draft) -> Timing | None:
+def _measure(pool: Graders, draft: Draft) -> Timing | None:
     """Time a draft on the GPU, if it is right."""
-    speed = _decided(pool.local.examine(draft.candidate)).verdict.speed
+    speed = _decided(pool.submit(draft.candidate).result()).verdict.speed
     return Timing.of(draft.op, draft.mutants[0].fault.name, draft.code, speed) if speed else None
 
 
@@ -107,8 +108,8 @@ def _failure(draft: Draft, result: Result) -> Evidence | None:
     return Evidence(verdict.reason, verdict.message, verdict.line, verdict.case, verdict.config, result.cases_passed)
 
 
-def _slowness(pool: Pool, draft: Draft, result: Result) -> Evidence | None:
-    if not result.is_right:
+def _slowness(pool: Graders, draft: Draft, result: Result) -> Evidence | None:
+    if not result.verdict.correct:
         return None
     timing = _measure(pool, draft) if pool.has_gpu else find_timing(draft.op, draft.code)
     if not timing or not _is_slow(timing):
@@ -120,7 +121,7 @@ def _slowness(pool: Pool, draft: Draft, result: Result) -> Evidence | None:
     )
 
 
-def _entry(draft: Draft, evidence: Evidence, digest: str) -> Entry:
+def _entry(draft: Draft, evidence: Evidence, result: Result) -> Entry:
     source = draft.candidate.source
     changes = tuple(Change(mutant.fault.name, draft.line_of(mutant), mutant.diff) for mutant in draft.mutants)
     return Entry(
@@ -131,7 +132,9 @@ def _entry(draft: Draft, evidence: Evidence, digest: str) -> Entry:
         difficulty=_difficulty(changes, evidence),
         changes=changes,
         evidence=evidence,
-        digest=digest,
+        target=result.target,
+        triton=metadata.version("triton"),
+        digest=result.digest,
         source=source.decode(),
         solution=header(draft.op, draft.task) + draft.op.source,
     )

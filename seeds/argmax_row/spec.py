@@ -13,6 +13,7 @@ def cases(tile: int) -> list[Case]:
 
 SPEC = Spec(
     launcher="launch_argmax",
+    family="reduction",
     contract=f"""Find the largest element in each row of a matrix.
 
 `launch_argmax(x)` returns an int64 vector with the column of each row's largest element: the first, if several tie.

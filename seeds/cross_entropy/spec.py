@@ -63,6 +63,7 @@ def reference(logits: np.ndarray, targets: np.ndarray, ignore_index: int) -> Exp
 
 SPEC = Spec(
     launcher="launch_cross_entropy",
+    family="softmax",
     contract=f"""Compute the cross-entropy loss of each row of logits.
 
 `launch_cross_entropy(logits, targets, ignore_index)` returns an fp32 vector with `log(sum(exp(row))) - row[target]` for

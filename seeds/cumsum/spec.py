@@ -24,6 +24,7 @@ def reference(x: np.ndarray) -> Expected:
 
 SPEC = Spec(
     launcher="launch_cumsum",
+    family="reduction",
     contract=f"""Take the running sum along each row of a matrix.
 
 `launch_cumsum(x)` returns a new matrix of `x`'s shape and dtype, whose element `[i, j]` is the sum of `x[i, :j + 1]`,

@@ -22,7 +22,7 @@ from triton_mutate.seeds.families import SWEEP, VECTOR_RULES
 def uniform(seed: int, count: int) -> np.ndarray:
     """What `tl.rand(seed, offsets)` gives: the first word of Philox4x32-10, scaled to [0, 1)."""
     word = 0xFFFFFFFF
-    a = np.arange(count, dtype=np.uint64)
+    a: np.ndarray = np.arange(count, dtype=np.uint64)
     b = c = d = np.zeros_like(a)
     low, high = seed & word, seed >> 32
     for _ in range(10):
@@ -63,6 +63,7 @@ def reference(x: np.ndarray, p: float, seed: int) -> Expected:
 
 SPEC = Spec(
     launcher="launch_dropout",
+    family="elementwise",
     contract=f"""Drop elements of a vector at random, from a seed.
 
 `launch_dropout(x, p, seed)` returns a new tensor of `x`'s dtype. Element `i` is `x[i] / (1 - p)`, computed in fp32,

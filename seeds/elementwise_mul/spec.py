@@ -5,6 +5,7 @@ vectors = Vectors("x", "y")
 
 SPEC = Spec(
     launcher="launch_mul",
+    family="elementwise",
     contract=f"""Multiply two vectors, element by element.
 
 `launch_mul(x, y)` returns `x * y` in a new tensor of their dtype.

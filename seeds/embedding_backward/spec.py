@@ -66,6 +66,7 @@ def reference(grad: np.ndarray, indices: np.ndarray, n_rows: int, padding_idx: i
 
 SPEC = Spec(
     launcher="launch_embedding_backward",
+    family="scatter",
     contract="""Compute the gradient of an embedding table.
 
 `launch_embedding_backward(grad, indices, n_rows, padding_idx)` returns a new fp32 (n_rows, dim) tensor. Its row `r` is

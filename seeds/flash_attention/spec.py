@@ -77,6 +77,7 @@ def reference(q: np.ndarray, k: np.ndarray, v: np.ndarray, lengths: np.ndarray) 
 
 SPEC = Spec(
     launcher="launch_flash_attention",
+    family="attention",
     contract="""Compute causal attention with grouped heads and ragged lengths.
 
 `launch_flash_attention(q, k, v, lengths)` returns a new tensor like `q`. Query `i` of head `h` gets

@@ -41,6 +41,7 @@ def cases(tile: int) -> list[Case]:
 
 SPEC = Spec(
     launcher="launch_histogram",
+    family="scatter",
     contract="""Count the occurrences of each value in a vector.
 
 `launch_histogram(x, n_bins)` returns an int32 vector whose element `b` counts the elements of `x` that equal `b`.

@@ -41,6 +41,7 @@ def reference(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float) -
 
 SPEC = Spec(
     launcher="launch_layer_norm",
+    family="normalisation",
     contract=f"""Normalise each row to zero mean and unit variance.
 
 `launch_layer_norm(x, weight, bias, eps)` returns `(x - mean) / sqrt(variance + eps) * weight + bias` in a new tensor

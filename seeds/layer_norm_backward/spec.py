@@ -69,6 +69,7 @@ def reference(
 
 SPEC = Spec(
     launcher="launch_layer_norm_backward",
+    family="normalisation",
     contract="""Compute the gradients of layer normalisation.
 
 `launch_layer_norm_backward(dy, x, weight, mean, rstd)` returns `(dx, dweight, dbias)` in `x`'s dtype, as accurate as

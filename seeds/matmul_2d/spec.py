@@ -12,6 +12,7 @@ from triton_mutate.seeds.families import (
 
 SPEC = Spec(
     launcher="launch_matmul",
+    family="matmul",
     contract=f"""Multiply two half-precision matrices.
 
 `launch_matmul(a, b)` returns `a @ b` in a new matrix of their dtype, as accurate as accumulating in fp32.

@@ -17,6 +17,7 @@ case = partial(matrix_pair, dtype="float32")
 
 SPEC = Spec(
     launcher="launch_matmul_fp32",
+    family="matmul",
     contract=f"""Multiply two fp32 matrices in full precision.
 
 `launch_matmul_fp32(a, b)` returns `a @ b` in a new fp32 matrix, as accurate as IEEE fp32 arithmetic; tf32 is not.

@@ -20,6 +20,7 @@ case = partial(matrix_pair, dtype="int8", values=Integers(-128, 128))
 
 SPEC = Spec(
     launcher="launch_matmul_int8",
+    family="matmul",
     contract=f"""Multiply two int8 matrices exactly.
 
 `launch_matmul_int8(a, b)` returns `a @ b` in a new int32 matrix. K is at most 2^16, so no sum overflows.

@@ -16,6 +16,7 @@ def cases(tile: int) -> list[Case]:
 
 SPEC = Spec(
     launcher="launch_matmul_split_k",
+    family="matmul",
     contract=f"""Multiply two half-precision matrices, quickly when K is much longer than M and N.
 
 `launch_matmul_split_k(a, b)` returns `a @ b` in a new matrix of their dtype, as accurate as accumulating in fp32.

@@ -28,6 +28,7 @@ def cases(tile: int) -> list[Case]:
 
 SPEC = Spec(
     launcher="launch_matmul_tma",
+    family="matmul",
     contract="""Multiply two half-precision matrices whose layout suits tensor descriptors.
 
 `launch_matmul_tma(a, b)` returns `a @ b` in a new matrix of their dtype, as accurate as accumulating in fp32.

@@ -92,10 +92,10 @@ def reference(
     kv_heads = k_cache.shape[2]
     k, v = (np.nan_to_num(each[table]).reshape(batch, -1, kv_heads, dim).swapaxes(1, 2) for each in (k_cache, v_cache))
     grouped = attend(q.reshape(batch, kv_heads, -1, dim), k, v, np.arange(k.shape[2]) < lengths[:, None, None, None])
-    return Expected(
-        *(np.reshape(each, q.shape) for each in (grouped.value, grouped.slack)),
-        rounded_terms=np.reshape(grouped.rounded_terms, q.shape),
+    value, slack, rounded = (
+        np.reshape(each, q.shape) for each in (grouped.value, grouped.slack, grouped.rounded_terms)
     )
+    return Expected(value, slack, rounded_terms=rounded)
 
 
 def in_torch(torch: Any, q: Any, k_cache: Any, v_cache: Any, table: Any, lengths: Any) -> Any:
@@ -106,6 +106,7 @@ def in_torch(torch: Any, q: Any, k_cache: Any, v_cache: Any, table: Any, lengths
 
 SPEC = Spec(
     launcher="launch_paged_attention",
+    family="attention",
     contract="""Compute one decoding step of attention over a paged cache.
 
 `launch_paged_attention(q, k_cache, v_cache, table, lengths)` returns a new tensor like `q`. Head `h` of sequence `b`

@@ -5,6 +5,7 @@ vectors = Vectors("x")
 
 SPEC = Spec(
     launcher="launch_relu",
+    family="elementwise",
     contract=f"""Replace the negative elements of a vector by zero.
 
 `launch_relu(x)` returns `max(x, 0)` in a new tensor of the same dtype.

@@ -20,6 +20,7 @@ def reference(image: np.ndarray) -> Expected:
 
 SPEC = Spec(
     launcher="launch_rgb_to_grey",
+    family="tiles",
     contract="""Turn a colour image grey.
 
 `launch_rgb_to_grey(image)` returns `0.299 R + 0.587 G + 0.114 B` as a new (height, width) tensor of the image's dtype,

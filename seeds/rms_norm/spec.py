@@ -47,6 +47,7 @@ def reference(x: np.ndarray, weight: np.ndarray, eps: float) -> Expected:
 
 SPEC = Spec(
     launcher="launch_rms_norm",
+    family="normalisation",
     contract=f"""Normalise each row by its root mean square.
 
 `launch_rms_norm(x, weight, eps)` returns `x / sqrt(mean(x², 1) + eps) * weight` in a new tensor of `x`'s dtype, as

@@ -65,6 +65,7 @@ def in_torch(torch: Any, x: Any, cos: Any, sin: Any) -> Any:
 
 SPEC = Spec(
     launcher="launch_rope",
+    family="tiles",
     contract="""Apply rotary position embedding.
 
 `launch_rope(x, cos, sin)` returns a new tensor of `x`'s shape and dtype, as accurate as computing in fp32. With `a` and

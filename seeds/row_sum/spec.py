@@ -12,6 +12,7 @@ def reference(x: np.ndarray) -> Expected:
 
 SPEC = Spec(
     launcher="launch_row_sum",
+    family="reduction",
     contract=f"""Sum each row of a matrix.
 
 `launch_row_sum(x)` returns a vector of `x`'s dtype with one sum per row, as accurate as adding in fp32.

@@ -17,6 +17,7 @@ def reference(x: np.ndarray) -> Expected:
 
 SPEC = Spec(
     launcher="launch_softmax",
+    family="softmax",
     contract=f"""Take the softmax of each row of a matrix.
 
 `launch_softmax(x)` returns a new matrix of `x`'s shape and dtype, as accurate as computing in fp32.

@@ -13,6 +13,7 @@ def reference(x: np.ndarray) -> Expected:
 
 SPEC = Spec(
     launcher="launch_softplus",
+    family="elementwise",
     contract=f"""Apply softplus to a vector.
 
 `launch_softplus(x)` returns `log(1 + exp(x))` in a new tensor of the same dtype, as accurate as computing in fp32.

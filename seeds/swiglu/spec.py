@@ -42,6 +42,7 @@ def reference(gate: np.ndarray, up: np.ndarray) -> Expected:
 
 SPEC = Spec(
     launcher="launch_swiglu",
+    family="elementwise",
     contract=f"""Apply the SwiGLU gate to two matrices.
 
 `launch_swiglu(gate, up)` returns `gate * sigmoid(gate) * up` in a new tensor, as accurate as computing in fp32.

@@ -13,6 +13,7 @@ from triton_mutate.seeds.families import (
 
 SPEC = Spec(
     launcher="launch_transpose",
+    family="tiles",
     contract="""Transpose a matrix.
 
 `launch_transpose(x)` returns `x.T` as a new, contiguous tensor of the same dtype.

@@ -5,6 +5,7 @@ vectors = Vectors("x", "y")
 
 SPEC = Spec(
     launcher="launch_add",
+    family="elementwise",
     contract=f"""Add two vectors.
 
 `launch_add(x, y)` returns `x + y` in a new tensor of their dtype.

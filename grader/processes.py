@@ -1,0 +1,46 @@
+"""Starts this package's own modules as processes that end with their parent."""
+
+import os
+import select
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import triton_mutate
+
+
+def start_module(module: str, channel: int, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    """Run one of this package's modules with a descriptor as its argument, out of reach of the terminal."""
+    path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    # The package may be run from a checkout. Appended, the checkout cannot shadow a library.
+    checkout = str(Path(triton_mutate.__file__).parents[1])
+    start = f"import runpy, sys; sys.path.append({checkout!r}); runpy.run_module({module!r}, run_name='__main__')"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-W", "ignore", "-c", start, str(channel)],
+        env=environment | {"PYTHONPATH": os.pathsep.join(path)},
+        pass_fds=[channel],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def serve_parent(main: Callable[[Connection], None]) -> None:
+    """In such a process, run `main`. Exit as soon as the parent hangs up, even in the midst of a hung kernel."""
+
+    def exit_on_hang_up() -> None:
+        events = select.poll()
+        events.register(connection.fileno(), select.POLLHUP)
+        events.poll()
+        os._exit(0)
+
+    connection = Connection(int(sys.argv[1]))
+    threading.Thread(target=exit_on_hang_up, daemon=True).start()
+    try:
+        main(connection)
+    finally:
+        os._exit(1)

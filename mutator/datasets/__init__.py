@@ -1,0 +1,1 @@
+"""Exercises for models: prompts, exports, and letting a model attempt them."""

@@ -1,0 +1,104 @@
+"""One exercise as one row, in each format that trainers load."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.verdict import Task
+from triton_mutate.mutator.datasets import prompts
+from triton_mutate.mutator.exercises.readme import symptom
+from triton_mutate.mutator.fault import find_fault
+from triton_mutate.seeds import Op
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Example:
+    entry: Entry
+    op: Op
+    split: str
+    sibling: Entry | None  # another exercise of the op, with another fault
+
+    @property
+    def labels(self) -> Row:
+        entry = self.entry
+        return {
+            "task_id": entry.id,
+            "op": entry.op,
+            "task": entry.task.value,
+            "fault": entry.fault,
+            "difficulty": entry.difficulty.value,
+            "split": self.split,
+        }
+
+    @property
+    def prompt(self) -> list[prompts.Message]:
+        return prompts.conversation(self.entry, self.op)
+
+    @property
+    def ground_truth(self) -> str:
+        """All that a reward function needs, so that it needs no manifest."""
+        return json.dumps({"version": 1, "op": self.op.locator, "task": self.entry.task, "digest": self.entry.digest})
+
+
+def category(entry: Entry) -> str:
+    return "debugging" if entry.task is Task.DEBUG else "optimization"
+
+
+def _sparkproof(example: Example) -> Row:
+    entry = example.entry
+    return {
+        "task_id": entry.sparkproof_id,
+        "prompt": prompts.question(entry, example.op),
+        "system": prompts.SYSTEM,
+        "source": "mutation",
+        "origin": "mutation",
+        "split": example.split,
+        "category": category(entry),
+        "task_family": entry.op,
+        "ground_truth_code": entry.solution,
+        "broken_code": entry.source,
+        "mutation_reason": " ".join(find_fault(change.fault).summary for change in entry.changes),
+        "gpu_architecture": entry.target,
+        "captured_error": symptom(entry.evidence),
+        "captured_failure_class": entry.evidence.reason.value,
+    }
+
+
+def _sft(example: Example) -> Row:
+    return example.labels | {"messages": [*example.prompt, prompts.answer(example.entry, example.entry.solution)]}
+
+
+def _dpo(example: Example) -> Row:
+    """The rejected reply reads like the chosen one, but has another diagnosis and code that is proven to fail."""
+    entry = example.entry
+    chosen, rejected = prompts.answer(entry, entry.solution), prompts.answer(example.sibling or entry, entry.source)
+    return example.labels | {"prompt": example.prompt, "chosen": [chosen], "rejected": [rejected]}
+
+
+def _trl(example: Example) -> Row:
+    return example.labels | {"prompt": example.prompt, "ground_truth": example.ground_truth}
+
+
+def _verl(example: Example) -> Row:
+    return {
+        "task_id": example.entry.id,
+        "split": example.split,
+        "data_source": "triton-mutate",
+        "prompt": example.prompt,
+        "ability": "triton",
+        "reward_model": {"style": "rule", "ground_truth": example.ground_truth},
+        "extra_info": example.labels,
+    }
+
+
+FORMATS: dict[str, Callable[[Example], Row]] = {
+    "sparkproof": _sparkproof,
+    "sft": _sft,
+    "dpo": _dpo,
+    "trl": _trl,
+    "verl": _verl,
+}

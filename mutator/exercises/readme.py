@@ -1,0 +1,45 @@
+"""The statement of an exercise. It gives what the grader saw, and nothing of the fault."""
+
+import re
+
+from triton_mutate.grader.manifest import Entry, Evidence
+from triton_mutate.grader.verdict import Task, Verdict
+from triton_mutate.seeds import Op
+
+_TASKS = {
+    Task.DEBUG: "`fix.py` has {faults}. Make it meet the contract. On a GPU it may take {limit}× the original's time.",
+    Task.OPTIMIZE: "`fix.py` is right but slow. Bring it within {limit}× the original's time, as timed on a GPU.",
+    Task.RECOMPILE: "`fix.py` is right, but as sizes vary it compiles or tunes more than the original. Stop that.",
+    Task.PORT: "`fix.py` is right. Write its kernels in Gluon, within {limit}× its time, as timed on a GPU.",
+}
+
+
+def fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def task_of(entry: Entry) -> str:
+    return _TASKS[entry.task].format(
+        faults="a bug" if len(entry.changes) == 1 else "two bugs", limit=entry.task.speed_limit
+    )
+
+
+def symptom(seen: Evidence | Verdict) -> str:
+    verdict = f"fail ({seen.reason})" if seen.reason else "unverified"
+    rows = {"verdict": verdict, "what": seen.message, "line": seen.line, "case": seen.case, "config": seen.config}
+    return fenced("\n".join(f"{label:<8} {value}" for label, value in rows.items() if value), "text")
+
+
+def statement(entry: Entry, op: Op) -> str:
+    sections = {"Task": task_of(entry), "Contract": f"{op.spec.contract}\n\n{op.spec.host.rule}"}
+    if entry.task is Task.PORT:
+        sections["Layouts that Triton chose"] = fenced(entry.layouts, "mlir")
+    else:
+        sections["Symptom"] = symptom(entry.evidence)
+    return "\n".join(f"## {title}\n\n{text}\n" for title, text in sections.items())
+
+
+def readme(entry: Entry, op: Op) -> str:
+    opening = f"# {entry.id}\n\nDifficulty: {entry.difficulty}. Check your work with `grade fix.py`."
+    return f"{opening}\n\n{statement(entry, op)}"

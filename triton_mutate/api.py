@@ -1,0 +1,58 @@
+"""Grading from Python. Every function here is safe to call from several threads, and keeps its workers warm."""
+
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from triton_mutate.grader.candidate import Candidate, find_op, read_candidate
+from triton_mutate.grader.pool import Pool
+from triton_mutate.grader.replies import Exercises, find_code
+from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.target import TARGETS
+from triton_mutate.grader.verdict import Outcome, Reason, Speed, Task, UsageError, Verdict
+
+__all__ = [
+    "TARGETS",
+    "Candidate",
+    "Device",
+    "Exercises",
+    "Outcome",
+    "Reason",
+    "Settings",
+    "Speed",
+    "Task",
+    "UsageError",
+    "Verdict",
+    "candidate",
+    "find_code",
+    "grade",
+    "grade_all",
+    "grade_file",
+]
+
+_pools: dict[tuple[int, Settings], Pool] = {}  # by process too, since a fork cannot use its parent's
+_lock = threading.Lock()
+
+
+def candidate(source: str | bytes, op: str, task: str = "debug") -> Candidate:
+    """`op` is a built-in op's name, or the folder of your own."""
+    return Candidate(source.encode() if isinstance(source, str) else source, find_op(op), Task(task))
+
+
+def grade(source: str | bytes, op: str, task: str = "debug", settings: Settings | None = None) -> Verdict:
+    return grade_all([candidate(source, op, task)], settings)[0]
+
+
+def grade_file(path: str | os.PathLike[str], op: str | None = None, settings: Settings | None = None) -> Verdict:
+    """Finds the op and the task as the `grade` command does."""
+    return grade_all([read_candidate(Path(path), op)], settings)[0]
+
+
+def grade_all(candidates: Iterable[Candidate], settings: Settings | None = None) -> list[Verdict]:
+    """Verdicts in order, reached on all cores."""
+    key = os.getpid(), settings or Settings()
+    with _lock:
+        if key not in _pools:
+            _pools[key] = Pool(key[1])
+    return [result.verdict for result in _pools[key].examine(candidates, timed=True)]

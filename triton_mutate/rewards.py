@@ -1,0 +1,54 @@
+"""Reward functions for TRL and verl, on the rows that `mutate export` writes. docs/training.md gives the scale."""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from triton_mutate import api
+from triton_mutate.api import Outcome, Verdict
+
+WRONG, UNJUDGED, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.25, 0.5, 1.0, 0.5
+
+
+def score(verdict: Verdict) -> float | None:
+    """None if the grader could not judge."""
+    if verdict.verdict is Outcome.PASS:
+        faster = -math.log2(verdict.speed.ratio / 0.95) if verdict.speed else 0.0  # beyond what noise could give
+        return PASSED + MOST_FOR_SPEED * min(max(faster, 0.0), 1.0)
+    if verdict.correct:
+        return CORRECT
+    return WRONG if verdict.verdict is Outcome.FAIL else None
+
+
+def trl_reward(completions: Sequence[Any], ground_truth: Sequence[str], **columns: Any) -> list[float | None]:
+    """For `GRPOTrainer(reward_funcs=trl_reward)`, with a dataset in the `trl` format."""
+    return [score(verdict) for verdict in _grade(completions, ground_truth)]
+
+
+def compute_score(
+    data_source: str, solution_str: str, ground_truth: str, extra_info: Any = None, **kwargs: Any
+) -> dict[str, float]:
+    """For verl, with a dataset in the `verl` format. It has no way to say "no judgement", so see `judged`."""
+    (verdict,) = _grade([solution_str], [ground_truth])
+    earned = score(verdict)
+    # A reply can make itself unverifiable, and must gain nothing by that. It cannot make the grader fail.
+    fallback = UNJUDGED if verdict.verdict is Outcome.ERROR else WRONG
+    return {
+        "score": fallback if earned is None else earned,
+        "passed": float(verdict.verdict is Outcome.PASS),
+        "correct": float(verdict.correct),
+        "judged": float(earned is not None),
+    }
+
+
+def _grade(completions: Sequence[Any], truths: Sequence[str]) -> list[Verdict]:
+    candidates = []
+    for completion, text in zip(completions, truths, strict=True):
+        truth = json.loads(text)
+        exercise = replace(api.candidate(b"", truth["op"], truth["task"]), untouched=truth["digest"])
+        candidates.append(exercise.answered(api.find_code(completion, exercise.op.spec.launcher)))
+    # A GPU that is busy training gives poor timings, and has no memory to spare.
+    return api.grade_all(candidates, api.Settings(api.Device(os.environ.get("TRITON_MUTATE_DEVICE", "cpu").lower())))
