@@ -12,9 +12,8 @@ import numpy as np
 import torch
 from triton.runtime.autotuner import Autotuner
 
-from triton_mutate.grader.data import Problem, draw, input_views
+from triton_mutate.grader.data import Problem, distinct_values, draw, input_views
 from triton_mutate.grader.simulator.dtypes import bits
-from triton_mutate.grader.simulator.replay import array_of
 from triton_mutate.seeds import Case, Normal, Tensor
 
 
@@ -60,7 +59,7 @@ def arguments(case: Case, problem: Problem | None = None, device: str = "cuda") 
         distinct = [size if stride else 1 for size, stride in zip(view.shape, view.strides, strict=True)]
         target = storage.as_strided(distinct, view.strides, view.offset)
         if problem:
-            target.copy_(to_torch(array_of(problem.inputs[number], view)[tuple(map(slice, distinct))]))
+            target.copy_(to_torch(distinct_values(problem.inputs[number])))
         elif isinstance(tensor.values, Normal):
             target.normal_(tensor.values.mean, tensor.values.std)
         else:

@@ -14,8 +14,9 @@ import msgspec
 
 from triton_mutate.grader.candidate import Candidate
 from triton_mutate.grader.grading import Result
-from triton_mutate.grader.journal import Journal
 from triton_mutate.grader.pool import Graders
+from triton_mutate.grader.reports import Mark
+from triton_mutate.grader.storage import Journal
 from triton_mutate.grader.verdict import Outcome, Verdict
 from triton_mutate.seeds import Op
 
@@ -25,7 +26,16 @@ VERSION = 1
 @dataclass(frozen=True)
 class Item:
     label: dict[str, Any]  # what names it in the results: its file, or its task and row
-    candidate: Candidate
+    candidate: Candidate | None = None
+    problem: str | None = None  # why it cannot be graded
+    settled: Verdict | None = None  # or the verdict that needs no grading
+
+    @property
+    def ungraded(self) -> Verdict:
+        return self.settled or Verdict("", None, Outcome.ERROR, self.problem or "")
+
+    def mark(self, verdict: Verdict) -> Mark:
+        return Mark(self.label.get("student", ""), self.label.get("exercise", self.name), verdict)
 
     @property
     def name(self) -> str:
@@ -34,7 +44,7 @@ class Item:
 
 def grade_stream(
     pool: Graders, items: Iterable[Item], results: Path | None = None, in_order: bool = False
-) -> Iterator[tuple[Item, Verdict]]:
+) -> Iterator[tuple[Item, Result]]:
     """Yield each item's verdict as it is reached.
 
     With `results`, verdicts are added to that file, and those that it already holds are yielded with no new grading.
@@ -44,20 +54,22 @@ def grade_stream(
     finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
     pending: dict[Future[Result], tuple[Item, str]] = {}
 
-    def take() -> tuple[Item, Verdict]:
+    def take() -> tuple[Item, Result]:
         future = next(iter(pending)) if in_order else finished.get()
         (item, key), verdict = pending.pop(future), future.result().verdict
-        if journal and key not in known and verdict.verdict is not Outcome.ERROR:
+        if journal and key and key not in known and verdict.verdict is not Outcome.ERROR:
             journal.append({"version": VERSION, "key": key, **item.label, **verdict.to_json()})
-        return item, verdict
+        return item, future.result()
 
     for item in items:
-        key = _key(pool, item)
-        if key in known:
-            future: Future[Result] = Future()
-            future.set_result(Result(msgspec.convert(msgspec.msgpack.decode(known[key]), Verdict)))
-        else:
+        key = _key(pool, item.label, item.candidate) if journal and item.candidate else ""
+        if item.candidate and key not in known:
             future = pool.submit(item.candidate)
+        else:
+            future = Future()
+            future.set_result(
+                Result(msgspec.convert(msgspec.msgpack.decode(known[key]), Verdict) if key else item.ungraded)
+            )
         pending[future] = item, key
         if not in_order:
             future.add_done_callback(finished.put)
@@ -70,10 +82,10 @@ def grade_stream(
         yield take()
 
 
-def _key(pool: Graders, item: Item) -> str:
+def _key(pool: Graders, label: dict[str, Any], candidate: Candidate) -> str:
     """All that a verdict depends on."""
-    candidate, settings = item.candidate, pool.settings
-    context = (item.label, _op_digest(candidate.op), candidate.task, pool.has_gpu, settings.target, settings.timeout)
+    settings = pool.settings
+    context = (label, _op_digest(candidate.op), candidate.task, pool.has_gpu, settings.target, settings.timeout)
     return hashlib.sha256(ascii(context).encode() + candidate.source).hexdigest()[:24]
 
 

@@ -1,15 +1,17 @@
 """Reads a candidate's file, and works out which op and task it answers."""
 
+import contextlib
+import hashlib
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_mutate.grader import limits
-from triton_mutate.grader.manifest import Entry, find_entry
+from triton_mutate.grader.manifest import Entry
 from triton_mutate.grader.verdict import Task, UsageError
 from triton_mutate.seeds import Op, OpError, load_op, op_names
 
-EXERCISE_FILE = "fix.py"
 _HEADER = re.compile(r"^#[ \t]*triton-mutate:(.*)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -28,8 +30,7 @@ def header(op: Op, task: Task) -> str:
     return f"# triton-mutate: op={op.name} task={task}\n"
 
 
-def read_candidate(path: Path, op_name: str | None = None) -> Candidate:
-    """A manifest decides the op and the task; failing that `op_name`, the header or the launcher's name."""
+def read_source(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             source = file.read(limits.SOURCE_BYTES + 1)
@@ -37,27 +38,50 @@ def read_candidate(path: Path, op_name: str | None = None) -> Candidate:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if len(source) > limits.SOURCE_BYTES:
         raise UsageError(f"{path} is larger than {limits.SOURCE_BYTES >> 20} MiB")
-    folder = path.resolve().parent
-    op = find_op(op_name) if op_name else None
-    if entry := find_entry(folder):
-        return of_exercise(source, entry, folder.parent, op)
-    return _of_loose_file(source, path, op)
+    return source
 
 
 def find_op(name: str) -> Op:
+    """An op that the user named. From then on, manifests may name its folder too."""
     try:
-        return load_op(name)
+        op = load_op(name)
     except OpError as error:
         raise UsageError(str(error)) from None
+    if not op.built_in:
+        with contextlib.suppress(OSError):
+            _trust_mark(op.folder).parent.mkdir(parents=True, exist_ok=True)
+            _trust_mark(op.folder).touch()
+    return op
+
+
+def op_of(entry: Entry, folder: Path) -> Op:
+    """An exercise's op. Loading one runs its `spec.py` outside the sandbox, so a manifest alone cannot ask for that."""
+    if not entry.op_folder:
+        if entry.op not in op_names():
+            raise UsageError(f"the exercise {entry.id} is for the unknown op {entry.op!r}")
+        return load_op(entry.op)
+    place = (folder / entry.op_folder).resolve()
+    if (place / "spec.py").is_file() and not _trust_mark(place).exists():
+        raise UsageError(
+            f"the exercise {entry.id} needs the op in {place}. If you trust its spec.py, name it once with --op"
+        )
+    return find_op(str(place))
+
+
+def _trust_mark(folder: Path) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return state / "triton-mutate" / "trusted-ops" / hashlib.sha256((folder / "spec.py").read_bytes()).hexdigest()
 
 
 def of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None = None) -> Candidate:
     if op and op.name != entry.op:
         raise UsageError(f"the exercise {entry.id} is for {entry.op}, not {op.name}")
-    return Candidate(source, op or find_op(entry.locate_op(folder)), entry.task, entry.digest)
+    return Candidate(source, op or op_of(entry, folder), entry.task, entry.digest)
 
 
-def _of_loose_file(source: bytes, path: Path, op: Op | None) -> Candidate:
+def read_candidate(path: Path, op: Op | None = None) -> Candidate:
+    """A file that is part of no known exercise. Its op is `op`, or else from its header or its launcher's name."""
+    source = read_source(path)
     text = source.decode("utf-8-sig", errors="replace").replace("\r", "\n")
     found = _HEADER.search(text)
     fields = dict(re.findall(r"(op|task)\s*=\s*([\w.-]+)", found[1].lower())) if found else {}

@@ -2,24 +2,49 @@
 
 import shlex
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from triton_mutate.grader import terminal
+from triton_mutate.grader.paths import files_of, is_replies
 from triton_mutate.grader.record.workers import Nursery
 from triton_mutate.grader.settings import Device, Settings
-from triton_mutate.grader.verdict import Outcome, UsageError, Verdict
+from triton_mutate.grader.verdict import Outcome, Task, UsageError
 
 if TYPE_CHECKING:
     from triton_mutate.grader.batch import Item
+    from triton_mutate.grader.grading import Result
 
 _WORST_FIRST = (4, 2, 1, 3, 0)
 _WORTH_A_POOL = 6  # files; each of a pool's workers has to import torch first
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@dataclass(frozen=True)
+class _Closer:
+    """The options that ask for a closer look at each file."""
+
+    explain: bool
+    dump_ir: Path | None
+    repro: Path | None
+    shapes: Path | None
+    tags: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+
+def _parse_reports(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, Path]]:
+    reports = [(kind.lower(), Path(file)) for kind, _, file in (value.partition("=") for value in values)]
+    if not all(kind in ("csv", "junit", "gradescope") and file.name for kind, file in reports):
+        raise click.BadParameter("write csv=FILE, junit=FILE or gradescope=FILE")
+    return reports
 
 
 @click.command(context_settings=terminal.CONTEXT)
@@ -31,12 +56,32 @@ _WORTH_A_POOL = 6  # files; each of a pool's workers has to import torch first
     metavar="FILE|DIR|REPLIES.jsonl...",
 )
 @click.option("--op", metavar="OP", help="The op's name or folder, if the file does not say.")
-@terminal.grading_options
-@terminal.exercises_option
 @click.option(
-    "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Keep verdicts in this file, and resume from it.  [default for replies: REPLIES.verdicts.jsonl]",
+    "--task",
+    type=click.Choice([each.value for each in Task], case_sensitive=False),
+    help="The task, whatever the file says.",
+)
+@click.option(
+    "--exercises",
+    type=_FOLDER,
+    help="The exercises that replies or submissions answer.  [default for replies: mutants]",
+)
+@terminal.grading_options
+@click.option("--explain", is_flag=True, help="Show what the compiler made of it, beside the seed. Needs no GPU.")
+@click.option("--dump-ir", type=_FOLDER, help="Write its TTIR, TTGIR and PTX to this folder.")
+@click.option("--repro", type=_FILE, help="Write a standalone script that reproduces a failure.")
+@click.option("--shapes", type=_FILE, help="Time it on these GEMM workloads: JSON, or a CSV of M, N, K.")
+@click.option("--tag", "tags", multiple=True, help="Only the workloads with this tag. May be repeated.")
+@click.option(
+    "--report",
+    "reports",
+    multiple=True,
+    metavar="KIND=FILE",
+    callback=_parse_reports,
+    help="Also write csv, junit or gradescope results.",
+)
+@click.option(
+    "--out", type=_FILE, help="Keep verdicts here, and resume from it.  [default for replies: REPLIES.verdicts.jsonl]"
 )
 @terminal.pool_options
 @terminal.json_option
@@ -45,12 +90,15 @@ _WORTH_A_POOL = 6  # files; each of a pool's workers has to import torch first
 def main(
     paths: tuple[Path, ...],
     op: str | None,
+    task: str | None,
+    exercises: Path | None,
     settings: Settings,
-    exercises: Path,
+    reports: list[tuple[str, Path]],
     out: Path | None,
     jobs: int | None,
     ray: str | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Check repaired Triton kernels: their values, their use of memory and, on a GPU, their speed.
 
@@ -58,72 +106,98 @@ def main(
 
     Exit codes: 0 pass, 1 fail, 2 bad usage, 3 unverified, 4 the grader itself failed.
     """
-    replies = [path for path in paths if path.suffix.lower() == ".jsonl"]
+    closer, replies = _Closer(**options), [path for path in paths if is_replies(path)]
+    files = [file for path in paths for file in files_of(path)]
     out = out or (replies[0].with_suffix(".verdicts.jsonl") if replies else None)
-    if out and out.resolve() in {path.resolve() for path in paths}:
-        raise UsageError(f"--out {out} is one of the inputs")
-    is_batch = bool(out or ray or jobs or len(paths) >= _WORTH_A_POOL or any(map(_holds_many, paths)))
-    tally: Counter[int] = Counter()
-
-    def complain(label: dict[str, object], message: object) -> None:
-        tally[terminal.USAGE_EXIT_CODE] += 1
-        if as_json and "row" in label:
-            terminal.print_json({**label, **Verdict("", None, Outcome.ERROR, str(message)).to_json(), "op": None})
-        terminal.print_error(message)
+    written = {file.resolve() for file in (out, closer.repro, *(file for _, file in reports)) if file}
+    if clashes := written & {file.resolve() for file in (*files, *filter(None, [closer.shapes]))}:
+        raise UsageError(f"{clashes.pop()} is one of the inputs, and would be overwritten")
+    if closer and (out or ray or (len(files) > 1 and (closer.repro or closer.dump_ir))):
+        raise UsageError(
+            "--explain and --shapes take Python files and no --out or --ray; --repro and --dump-ir take one file"
+        )
+    if closer.tags and not closer.shapes:
+        raise UsageError("--tag goes with --shapes")
+    is_batch = not closer and bool(out or ray or jobs or len(files) >= _WORTH_A_POOL)
 
     with ExitStack() as stack:
         # Importing torch takes most of the time, so that starts before anything else is imported here.
         nursery = None if is_batch else stack.enter_context(closing(Nursery(sandboxed=not settings.trusted)))
-        from triton_mutate.grader import display
         from triton_mutate.grader.batch import grade_stream
-        from triton_mutate.grader.inputs import count_items, read_items
+        from triton_mutate.grader.display import Display
+        from triton_mutate.grader.inputs import Inputs
         from triton_mutate.grader.ray_pool import open_pool
 
-        items = read_items(paths, op, exercises, complain)
+        inputs = Inputs(paths, op, Task(task) if task else None, exercises)
         if nursery:
-            verdicts = _one_by_one(settings, nursery, list(items))
+            results = _one_by_one(settings, nursery, list(inputs), closer, diagnose=not as_json)
         else:
             pool = stack.enter_context(open_pool(settings, ray, jobs))
-            verdicts = grade_stream(pool, items, out, in_order=not replies)
-            verdicts = terminal.counted(verdicts, "Grading", lambda: count_items(paths))
-        for item, verdict in verdicts:
-            tally[verdict.verdict.exit_code] += 1
-            if as_json:
-                terminal.print_json({**item.label, **verdict.to_json()})
-            elif is_batch:
-                display.show_line(verdict, item.name)
-            else:
-                display.show_verdict(verdict, item.name, item.candidate.source, _command(item.name, op, settings))
-    if not tally:
+            results = terminal.counted(grade_stream(pool, inputs, out, in_order=not replies), "Grading", inputs.count)
+        display, marks, codes = Display(), [], set()
+        for item, result in results:
+            codes.add(terminal.USAGE_EXIT_CODE if item.problem else result.verdict.verdict.exit_code)
+            marks += [item.mark(result.verdict)] if reports or not as_json else []
+            if item.problem:
+                terminal.print_error(item.problem)
+            if as_json and (not item.problem or "row" in item.label):
+                terminal.print_json({**item.label, **result.to_json(closer.explain)})
+            elif not item.problem and (is_batch or "student" in item.label or not item.candidate):
+                display.line(result.verdict, item.name)
+            elif item.candidate:
+                display.result(
+                    result, item.name, item.candidate.source, _command(item.name, inputs, settings), closer.explain
+                )
+    if not codes:
         raise UsageError("there is nothing to grade")
-    if is_batch and not as_json:
-        click.echo(
-            "\n"
-            + ", ".join(f"{tally[each.exit_code]} {each}" for each in Outcome)
-            + (f"; kept in {out}" if out else "")
-        )
-    sys.exit(min(tally, key=_WORST_FIRST.index))
+    if len(marks) > 1 and not as_json:
+        display.summary(marks, out)
+    if reports:
+        from triton_mutate.grader.reports import write_reports
+
+        write_reports(marks, reports)
+    sys.exit(min(codes, key=_WORST_FIRST.index))
 
 
-def _holds_many(path: Path) -> bool:
-    return path.is_dir() and not (path / "fix.py").exists()
+def _one_by_one(
+    settings: Settings, nursery: Nursery, items: list["Item"], closer: _Closer, diagnose: bool
+) -> Iterator[tuple["Item", "Result"]]:
+    from triton_mutate.grader.explanation import write_listings
+    from triton_mutate.grader.grading import Extras, Grader, Result
+    from triton_mutate.grader.reproducer import save_script
+    from triton_mutate.grader.workloads import read_workloads
 
-
-def _one_by_one(settings: Settings, nursery: Nursery, items: list["Item"]) -> Iterator[tuple["Item", Verdict]]:
-    from triton_mutate.grader.grading import Grader
-
-    if not items:
-        return
-    with Grader(settings, nursery) as grader:
+    with ExitStack() as stack:
+        grader = None
         for item in items:
+            if not item.candidate:
+                yield item, Result(item.ungraded)
+                continue
+            workloads = read_workloads(closer.shapes, item.candidate.op, closer.tags) if closer.shapes else None
+            extras = Extras(diagnose or bool(closer.repro), closer.explain or bool(closer.dump_ir), workloads)
+            grader = grader or stack.enter_context(Grader(settings, nursery))
             with terminal.progress_bar(f"Grading {item.name}") as progress:
-                verdict = grader.grade(item.candidate, progress)
-            yield item, verdict
+                result = grader.examine(item.candidate, progress, extras=extras)
+            yield item, result
+            if closer.dump_ir:
+                write_listings(result.compiled, closer.dump_ir)
+            if closer.repro and result.verdict.verdict is Outcome.FAIL:
+                click.echo(
+                    terminal.printable(
+                        save_script(result.diagnosis.script if result.diagnosis else None, closer.repro)
+                    ),
+                    err=True,
+                )
 
 
-def _command(file: str, op: str | None, settings: Settings) -> str:
+def _command(file: str, inputs: Any, settings: Settings) -> str:
     """The command that gives this verdict again. The same file always gets the same inputs."""
-    words = ["grade", file, *(["--op", op] if op else [])]
-    words += ["--device", settings.device] if settings.device is not Device.AUTO else []
-    words += ["--target", settings.target.name] if settings.target else []
-    return shlex.join(words + ["--trusted"] * settings.trusted)
+    given = {
+        "--op": inputs.op,
+        "--task": inputs.task,
+        "--exercises": inputs.key,
+        "--device": settings.device is not Device.AUTO and settings.device,
+        "--target": settings.target and settings.target.name,
+    }
+    words = [str(word) for option, value in given.items() if value for word in (option, value)]
+    return shlex.join(["grade", file, *words, *["--trusted"] * settings.trusted])

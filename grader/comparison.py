@@ -55,6 +55,14 @@ class Reference:
             if got.size >= _NORM_NEEDS and _norm(error) > self._allowed_norm and self._is_spread_out():
                 raise self._imprecise(name, error, "")
 
+    def is_wrong(self, got: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return ~(np.abs(widen(got) - self.value) <= self.allowed) if is_float(got.dtype) else got != self.value
+
+    def excess(self, got: np.ndarray) -> float:
+        """The error, as a multiple of what rounding alone gives."""
+        return _norm(widen(got) - self.value) / max(self._rounding_norm, _FLUSHED) if is_float(self.dtype) else 0.0
+
     def _is_spread_out(self) -> bool:
         """Whether enough different values carry the norm for their rounding errors to average out."""
         squares = np.unique(self.value) ** 2

@@ -28,6 +28,12 @@ def draw(tensor: Tensor, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(tensor.values(rng, shape)).astype(tensor.dtype)
 
 
+def distinct_values(given: Allocation) -> np.ndarray:
+    """An input's values, with size 1 along any axis whose stride is 0."""
+    assert given.view
+    return array_of(given, given.view)[tuple(slice(None if stride else 1) for stride in given.view.strides)]
+
+
 def sparse_inputs(case: Case) -> list[Allocation]:
     """Inputs for a case that is too large to draw. Only small integer tensors, which may be indices, get values."""
     rng = np.random.default_rng(0)

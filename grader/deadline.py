@@ -20,7 +20,10 @@ class Deadline:
     def paused(self) -> Iterator[None]:
         started = time.monotonic()
         yield
-        self._end += time.monotonic() - started
+        self.extend(time.monotonic() - started)
+
+    def extend(self, seconds: float) -> None:
+        self._end += seconds
 
     def check(self, activity: str, started: float | None = None) -> None:
         """Stop grading if time is up.

@@ -4,17 +4,17 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
 from triton_mutate.grader import sizes
 from triton_mutate.grader.data import Problem, sparse_inputs
-from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.record.protocol import Depth
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.simulator.memory import Allocation
-from triton_mutate.grader.simulator.replay import Simulation, is_repeatable
+from triton_mutate.grader.simulator.replay import is_repeatable
 from triton_mutate.grader.trace import Call, Launch, Step, Trace
 from triton_mutate.grader.verdict import Failure, Stop, Undecided
 from triton_mutate.seeds import Case, Spec
@@ -28,23 +28,34 @@ def about(case: Case, trace: Trace | None = None) -> Iterator[None]:
     try:
         yield
     except Stop as stop:
-        stop.case = stop.case or str(case)
+        if stop.case is None:
+            stop.case, stop.origin = str(case), (case, trace)
         stop.config = stop.config or (trace.config if trace else None) or None
         raise
 
 
+class Replayer(Protocol):
+    paths: set[object]
+
+    def replay(self, call: Call, inputs: list[Allocation], earlier: Sequence[Allocation] = ()) -> list[Allocation]: ...
+
+    def sample(self, call: Call, inputs: list[Allocation]) -> set[object]: ...
+
+
 class Examination:
-    def __init__(self, spec: Spec, recording: Recording, deadline: Deadline, progress: Callable[[float], None]) -> None:
+    def __init__(
+        self, spec: Spec, recording: Recording, simulation: Replayer, progress: Callable[[float], None]
+    ) -> None:
         self.cases_passed = 0
         self.configs = 1
         self.digest = hashlib.sha256()  # of all the traces looked at so far
         self._spec, self._recording, self._progress = spec, recording, progress
-        self._simulation = Simulation(recording.executable, deadline)
+        self._simulation = simulation
         self._simulated: list[tuple[Case, list[Trace]]] = []
         self._routes: set[Any] = set()
 
-    def run(self, binaries: bool) -> None:
-        """Raise `Stop` unless the candidate is right. With `binaries`, compile the timing shapes fully on the way."""
+    def run(self, depth: Depth) -> None:
+        """Raise `Stop` unless the candidate is right. On the way, compile the timing shapes to `depth`."""
         spec, recording = self._spec, self._recording
         first = spec.cases(_SMALLEST_TILE)[0]
         tile = _SMALLEST_TILE
@@ -59,7 +70,7 @@ class Examination:
                 tile, *(recording.executable(each).module.longest_side for trace in traces for each in trace.launches)
             )
             if case is not first:
-                recording.start_builds(traces, binaries)
+                recording.start_builds(traces, depth)
 
         cases = [case for case in spec.cases(tile) if case != first]
         large = [*spec.limits, *spec.timing]
@@ -68,7 +79,7 @@ class Examination:
                 self.simulate(case)
             else:
                 with about(case):
-                    self._probe(case, case in spec.timing, binaries)
+                    self._probe(case, case in spec.timing, depth)
             self._progress(done / (len(cases) + len(large)))
         for case in sizes.past_thresholds(spec, self._simulated, recording.executable):
             self.simulate(case)
@@ -117,6 +128,7 @@ class Examination:
         except Failure as failure:
             if any(each.trial for each in calls[0].launches) and all(each.kept is None for each in calls[1].buffers):
                 run(1)  # if this fails too, tuning has nothing to do with it
+                failure.while_tuning = True
                 failure.message += " (only in a call where the autotuner runs the kernel more than once)"
             raise
         if len(calls) > 1:
@@ -140,10 +152,10 @@ class Examination:
         )
         return [first] if first == second else [first, second]
 
-    def _probe(self, case: Case, is_timing: bool, binaries: bool) -> None:
+    def _probe(self, case: Case, is_timing: bool, depth: Depth) -> None:
         """Look at a case that is too large to run whole, and run a smaller one that takes the same route."""
         recording = self._recording
-        traces = recording.fitting_traces(case, binaries and is_timing)
+        traces = recording.fitting_traces(case, depth if is_timing else Depth.RESOURCES)
         self._note(traces)
         paths = set() if is_timing else self._sample(case, traces) - self._simulation.paths
         is_new = paths or not self._routes_of(case, exact=True) <= self._routes

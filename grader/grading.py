@@ -2,24 +2,27 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
 
-from triton_mutate.grader import limits, recompiles
+from triton_mutate.grader import limits
 from triton_mutate.grader.candidate import Candidate
 from triton_mutate.grader.deadline import Deadline
-from triton_mutate.grader.examination import Examination
+from triton_mutate.grader.diagnosis import Diagnosis, Doctor
+from triton_mutate.grader.explanation import Compiled, explain
 from triton_mutate.grader.gpu.device import Timer, choose_gpu
-from triton_mutate.grader.gpu.measure import measure
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.record.toolchain import Toolchain
 from triton_mutate.grader.record.workers import Nursery
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.target import DEFAULT_TARGET
-from triton_mutate.grader.verdict import Failure, Outcome, Reason, Speed, Stop, Task, UsageError, Verdict
+from triton_mutate.grader.trial import Trial
+from triton_mutate.grader.verdict import Outcome, Reason, Stop, UsageError, Verdict
+from triton_mutate.grader.workloads import Workloads
 from triton_mutate.seeds import Op
 
 Progress = Callable[[float], None]  # takes the share of the work that is done
@@ -33,6 +36,23 @@ class Result:
     cases_passed: int = 0
     digest: str = ""  # the same for candidates whose traces were the same, as far as grading went
     target: str = ""
+    diagnosis: Diagnosis | None = None
+    compiled: tuple[Compiled, ...] = ()
+    skipped: dict[str, int] | None = None  # if workloads were given, how many were left out, by why
+
+    def to_json(self, explain: bool = False) -> dict[str, Any]:
+        row = self.verdict.to_json() | ({} if self.skipped is None else {"skipped": self.skipped})
+        compiled = [{name: value for name, value in vars(each).items() if name != "listings"} for each in self.compiled]
+        return row | ({"explain": compiled} if explain else {})
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What to work out besides the verdict."""
+
+    diagnose: bool = False
+    explain: bool = False
+    workloads: Workloads | None = None  # to time on, in place of the op's own shapes
 
 
 class Grader:
@@ -72,7 +92,13 @@ class Grader:
     def grade(self, candidate: Candidate, progress: Progress = lambda done: None) -> Verdict:
         return self.examine(candidate, progress).verdict
 
-    def examine(self, candidate: Candidate, progress: Progress = lambda done: None, timed: bool = True) -> Result:
+    def examine(
+        self,
+        candidate: Candidate,
+        progress: Progress = lambda done: None,
+        timed: bool = True,
+        extras: Extras | None = None,
+    ) -> Result:
         """Grade, and unless `timed` leave the GPU out of it."""
         if len(candidate.source) > limits.SOURCE_BYTES:
             raise UsageError(f"the source is larger than {limits.SOURCE_BYTES >> 20} MiB")
@@ -80,7 +106,7 @@ class Grader:
             self._revive()
             # The tiles are small, and BLAS's threads would only take the recorder's core.
             with self._blas.limit(limits=1):
-                return self._examine(candidate, progress, self.gpu if timed else None)
+                return self._examine(candidate, progress, self.gpu if timed else None, extras or Extras())
         except UsageError:
             raise
         except Exception as error:
@@ -99,52 +125,24 @@ class Grader:
             self._nursery.restart()
         self._nursery.wait_until_ready()
 
-    def _examine(self, candidate: Candidate, progress: Progress, gpu: Timer | None) -> Result:
-        op, task, deadline = candidate.op, candidate.task, Deadline(self.settings.timeout)
-        correct, speed = False, None
-        with self.record(candidate.source, op, deadline) as recording, ExitStack() as stack:
-            examination = Examination(op.spec, recording, deadline, progress)
-            try:
-                if gpu or task is Task.RECOMPILE:
-                    seed = stack.enter_context(self.record(op.source.encode(), op, deadline))
-                examination.run(binaries=gpu is not None)
-                correct = True
-                if task is Task.RECOMPILE:
-                    recompiles.compare(op.spec, recording, seed)
-                if gpu:
-                    speed = measure(gpu, op, recording, seed, deadline)
-                verdict = _conclude(candidate, examination, speed)
-            except Stop as stop:
-                outcome = Outcome.FAIL if isinstance(stop, Failure) else Outcome.UNVERIFIED
-                verdict = Verdict(op.name, task, outcome, stop.message, stop.reason, stop.line, stop.case, stop.config)
-                correct = correct and stop.reason is Reason.RECOMPILES  # the GPU may have shown otherwise
-                examination.digest.update(f"{stop.reason} {stop.case}".encode())
-        return Result(
-            replace(verdict, correct=correct),
-            examination.cases_passed,
-            examination.digest.hexdigest(),
-            self.target.name,
-        )
-
-
-def _conclude(candidate: Candidate, examination: Examination, speed: Speed | None) -> Verdict:
-    op, task = candidate.op, candidate.task
-    right = f"right on all {examination.cases_passed} cases"
-    if examination.configs > 1:
-        right += f" under {examination.configs} configs"
-    if speed is None:
-        if task is Task.OPTIMIZE:
-            return Verdict(
-                op.name, task, Outcome.UNVERIFIED, f"{right}, but this task is about speed, which needs a GPU"
-            )
-        return Verdict(op.name, task, Outcome.PASS, f"{right}; speed was not measured")
-    time = f"{speed.ratio:.2f}× the seed's time on the {speed.device}"
-    if speed.ratio > task.speed_limit:
-        worst = max(speed.shapes, key=lambda shape: shape.candidate_us / shape.seed_us)
-        message = f"{right}, but takes {time}; the limit is {task.speed_limit}×"
-        return Verdict(op.name, task, Outcome.FAIL, message, Reason.TOO_SLOW, case=worst.case, speed=speed)
-    if task is Task.OPTIMIZE and examination.digest.hexdigest() == candidate.untouched:
-        return Verdict(
-            op.name, task, Outcome.FAIL, f"it is the exercise unchanged, and takes {time}", Reason.TOO_SLOW, speed=speed
-        )
-    return Verdict(op.name, task, Outcome.PASS, f"{right}, and takes {time}", speed=speed)
+    def _examine(self, candidate: Candidate, progress: Progress, gpu: Timer | None, extras: Extras) -> Result:
+        op, deadline = candidate.op, Deadline(self.settings.timeout)
+        with ExitStack() as stack:
+            recording = stack.enter_context(self.record(candidate.source, op, deadline))
+            seed = cache(lambda: stack.enter_context(self.record(op.source.encode(), op, deadline)))
+            trial = Trial(candidate, recording, seed, gpu, deadline, progress, extras.workloads)
+            verdict, failure = trial.judge()
+            examination = trial.examination
+            result = Result(verdict, examination.cases_passed, examination.digest.hexdigest(), self.target.name)
+            if extras.workloads:
+                result = replace(result, skipped=extras.workloads.skipped)
+            if extras.diagnose and failure:
+                result = replace(
+                    result, diagnosis=Doctor(op.spec, recording, deadline, failure).diagnose(candidate.source)
+                )
+            if extras.explain and verdict.reason is not Reason.TIMEOUT:
+                deadline.extend(self.settings.timeout)
+                for side, each in (("candidate", recording), ("seed", seed())):
+                    with suppress(Stop):
+                        result = replace(result, compiled=(*result.compiled, *explain(side, op.spec, each)))
+        return result

@@ -1,14 +1,13 @@
 """`manifest.jsonl`: the answer key of a folder of exercises, one exercise to a line."""
 
 import enum
-import os
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
-from triton_mutate.grader.journal import read_rows
+from triton_mutate.grader.storage import read_rows, write_atomically
 from triton_mutate.grader.verdict import Reason, Task
 
 FILE_NAME = "manifest.jsonl"
@@ -55,19 +54,16 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     triton: str  # and with
     digest: str  # of its traces
     source: str  # the untouched `fix.py`
-    solution: str
+    solution: str  # empty for a port
+    layouts: str = ""  # for a port: the seed's, from its TTGIR
 
     @property
     def fault(self) -> str:
-        return "+".join(change.fault for change in self.changes)
+        return "+".join(change.fault for change in self.changes) or self.task.value
 
     @property
     def sparkproof_id(self) -> str:
         return f"mutate_{self.op}_{self.fault.replace('+', '_')}_{self.id.rpartition('-')[2]}"
-
-    def locate_op(self, folder: Path) -> str:
-        """What `load_op` takes, for an entry of the manifest in `folder`."""
-        return str(folder.resolve() / self.op_folder) if self.op_folder else self.op
 
 
 def read_manifest(folder: Path) -> dict[str, Entry]:
@@ -90,16 +86,3 @@ def write_manifest(folder: Path, entries: Iterable[Entry]) -> None:
     write_atomically(
         folder / FILE_NAME, msgspec.json.Encoder().encode_lines(sorted(entries, key=lambda entry: entry.id))
     )
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Leave the old file or the new one, whatever happens. Writers of one path must take turns."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

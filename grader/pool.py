@@ -11,9 +11,9 @@ from typing import Any, Self
 
 from triton_mutate.grader.candidate import Candidate
 from triton_mutate.grader.gpu.device import Gpu, choose_gpu
-from triton_mutate.grader.gpu.jobs import Greeting, Job
+from triton_mutate.grader.gpu.jobs import Check, Greeting, Job
 from triton_mutate.grader.grading import Result
-from triton_mutate.grader.processes import start_module
+from triton_mutate.grader.processes import start_module, usable_cores
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import Outcome, UsageError, Verdict
 
@@ -58,7 +58,7 @@ class Pool(Graders):
     """Workers on this machine. They start when they are first needed."""
 
     def __init__(self, settings: Settings | None = None, workers: int | None = None) -> None:
-        super().__init__(settings or Settings(), workers or min(len(os.sched_getaffinity(0)), 32))
+        super().__init__(settings or Settings(), workers or min(usable_cores(), 32))
         self._gpus = _all_gpus(self.settings)
         self.has_gpu = bool(self._gpus)
         self._greeting = self._gpus[0].greeting if self._gpus else None
@@ -99,7 +99,7 @@ class Pool(Graders):
         return grader_failed(candidate, "its worker died or stuck, twice")
 
     def _converse(self, worker: "_Worker", message: Any) -> Any:
-        while isinstance(reply := worker.ask(message, self.settings.timeout + _GRACE_SECONDS), Job):
+        while isinstance(reply := worker.ask(message, self.settings.timeout + _GRACE_SECONDS), Job | Check):
             gpu = self._free_gpus.get()
             try:
                 message = gpu.run(reply, self.settings.timeout)

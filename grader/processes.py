@@ -1,25 +1,38 @@
 """Starts this package's own modules as processes that end with their parent."""
 
+import contextlib
 import os
 import select
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import triton_mutate
 
 
-def start_module(module: str, channel: int, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0))
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
+            cores = min(cores, -(-quota // period)) if quota > 0 else cores
+    return cores
+
+
+def start_module(
+    module: str, channel: int, environment: dict[str, str], under: Sequence[str] = ()
+) -> subprocess.Popen[bytes]:
     """Run one of this package's modules with a descriptor as its argument, out of reach of the terminal."""
     path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     # The package may be run from a checkout. Appended, the checkout cannot shadow a library.
     checkout = str(Path(triton_mutate.__file__).parents[1])
     start = f"import runpy, sys; sys.path.append({checkout!r}); runpy.run_module({module!r}, run_name='__main__')"
     return subprocess.Popen(
-        [sys.executable, "-P", "-W", "ignore", "-c", start, str(channel)],
+        [*under, sys.executable, "-P", "-W", "ignore", "-c", start, str(channel)],
         env=environment | {"PYTHONPATH": os.pathsep.join(path)},
         pass_fds=[channel],
         stdin=subprocess.DEVNULL,

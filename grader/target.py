@@ -13,10 +13,15 @@ class Target:
     device: str
     shared_memory: int  # the most bytes that one program may use
     multiprocessors: int
+    amd: str | None = None  # the architecture, if it is one of AMD's. Those are simulated and explained, never timed
+
+    @property
+    def warp_size(self) -> int:
+        return 64 if self.amd else 32
 
     @property
     def name(self) -> str:
-        return f"sm_{self.capability}"
+        return self.amd or f"sm_{self.capability}"
 
 
 TARGETS = {
@@ -28,6 +33,8 @@ TARGETS = {
         Target(90, "NVIDIA H100", 227 * 1024, 132),
         Target(100, "NVIDIA B200", 227 * 1024, 148),
         Target(120, "NVIDIA GeForce RTX 5090", 99 * 1024, 170),
+        Target(94, "AMD Instinct MI300X", 64 * 1024, 304, "gfx942"),
+        Target(95, "AMD Instinct MI355X", 160 * 1024, 256, "gfx950"),
     )
 }
 DEFAULT_TARGET = TARGETS["sm_90"]

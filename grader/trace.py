@@ -5,6 +5,7 @@ field as it is decoded, and `validate` checks what the types cannot.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -71,10 +72,10 @@ class Options(Record, frozen=True):
     num_warps: Annotated[int, Meta(ge=1, le=1024)]
     num_stages: Annotated[int, Meta(ge=0, le=1024)]
     num_ctas: Annotated[int, Meta(ge=1, le=16)]
-    maxnreg: Count | None
     enable_fp_fusion: bool
     launch_cooperative_grid: bool
-    launch_pdl: bool
+    maxnreg: Count | None = None
+    launch_pdl: bool = False
 
 
 class Kernel(Record, frozen=True):
@@ -149,6 +150,11 @@ class Trace(Record, frozen=True):
     @property
     def launches(self) -> list[Launch]:
         return [launch for call in self.calls for launch in call.launches]
+
+
+def is_gluon(ir: str) -> bool:
+    """Gluon's IR comes with its layouts, and so with its number of warps."""
+    return re.search(r'^module attributes .*"ttg\.num-warps" =', ir, re.MULTILINE) is not None
 
 
 def views(step: Step) -> Iterator[View]:

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import subprocess
 import tempfile
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,14 +15,14 @@ import triton
 from triton._C.libtriton import ir, nvidia, passes
 from triton.backends.compiler import GPUTarget, Language
 from triton.backends.nvidia.compiler import get_ptx_version_from_options
-from triton.compiler import ASTSource, CompiledKernel, make_backend
+from triton.compiler import CompiledKernel, make_backend
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITCallable, JITFunction, compute_cache_key
 
 from triton_mutate.grader.target import Target
-from triton_mutate.grader.trace import Kernel, Options
+from triton_mutate.grader.trace import Kernel, Options, is_gluon
 
 VERSION = triton.__version__
 SKIPPED_BY_TUNER = (OutOfResources, CompileTimeAssertionFailure)
@@ -161,7 +162,7 @@ def reload_kernels(kernels: Sequence[Any], changed: Container[Any]) -> None:
 
 
 def gpu_target(target: Target) -> Any:
-    return GPUTarget("cuda", target.capability, 32)
+    return GPUTarget("hip", target.amd, 64) if target.amd else GPUTarget("cuda", target.capability, 32)
 
 
 def _parameters(text: str, types: Any, values: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[Any, Any]]:
@@ -193,7 +194,8 @@ class FrontEnd:
         kwargs = {"sanitize_overflow": kwargs["debug"], **kwargs, "debug": kwargs["debug"] or self._asserts}
         options, signature, constexprs, attributes = fn._pack_args(backend, kwargs, bound, specialization, options)
         try:
-            source = getattr(fn, "ASTSource", ASTSource)(fn, signature, constexprs)
+            # Gluon's first stage chooses layouts from the arguments' alignment. Triton's does not look at it.
+            source = fn.ASTSource(fn, signature, constexprs, attributes if fn.is_gluon() else None)
             key = (source.hash(), options.debug, options.num_warps, options.num_ctas)
             if key not in self.texts:
                 self.texts[key] = self._lower(source, backend, options)
@@ -209,7 +211,7 @@ class FrontEnd:
             for index, (path, _) in enumerate(_parameters(text, types, list(bound.values())))
             if ["tt.divisibility", 16] in attributes.get(path, ())
         )
-        chosen = Options(*(getattr(options, name) for name in Options.__struct_fields__))
+        chosen = Options(**{name: value for name, value in vars(options).items() if name in Options.__struct_fields__})
         return Kernel(text, chosen, divisible, source.hash()), types
 
     def _lower(self, source: Any, backend: Any, options: Any) -> str:
@@ -276,20 +278,32 @@ class Compiler:
     def verify(self, text: str) -> str:
         return self._parse(text).str()
 
-    def build(self, text: str, chosen: Options, divisible: Sequence[int], binary: bool) -> dict[str, Any]:
-        """Triton's metadata, with the `cubin` if asked for. Without it, stop as soon as memory is allocated."""
-        module = self._parse(text)
+    def build(
+        self, text: str, chosen: Options, divisible: Sequence[int], whole: bool
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Triton's metadata, and what each stage made. Unless `whole`, stop as soon as memory is allocated."""
+        module, is_nvidia = self._parse(text), self._backend.target.backend == "cuda"
         function = module.get_function(module.get_entry_func_name())
         for index in divisible:
             function.set_arg_attr(index, "tt.divisibility", 16)
         options = self._backend.parse_options(msgspec.structs.asdict(chosen))
         metadata = {"hash": "", "target": self._backend.target, **vars(options)}
-        _, to_ttgir, *later_stages = _stages(self._backend, options).values()
-        module = to_ttgir(module, metadata)
-        if binary:
-            for stage in later_stages:
-                module = stage(module, metadata)
-            return metadata | {"cubin": module}
+        if is_gluon(text) and is_nvidia:
+            metadata["tensordesc_meta"] = module.get_tensordesc_metadata()
+        first, *later = stages = _stages(self._backend, options, Language.GLUON if is_gluon(text) else Language.TRITON)
+        made = {first: module.str()} if whole else {}
+        for name in later:
+            if not whole and name == "llir" and is_nvidia:
+                return self._allocate_memory(module, options), {}
+            if name == "hsaco" or (not whole and name == "amdgcn"):
+                break
+            module = stages[name](module, metadata)
+            if whole:
+                made[name] = module if isinstance(module, str | bytes) else module.str()
+        return metadata, made
+
+    def _allocate_memory(self, module: Any, options: Any) -> dict[str, Any]:
+        """The start of the `llir` stage, which takes a tenth of the time of the whole."""
         capability = self._backend.target.arch
         manager = ir.pass_manager(self._context)
         passes.ttgpuir.add_combine_tensor_select_and_if(manager)
@@ -308,6 +322,15 @@ class Compiler:
             module = ir.parse_mlir_module(file.name, self._context)
         module.context = self._context
         return module
+
+
+def resource_usage(cubin: bytes) -> str:
+    """What cuobjdump, which comes with Triton, says of a binary's registers and stack."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def load_kernel(metadata: str, cubin: bytes, signature: Sequence[str]) -> Any:

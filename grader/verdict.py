@@ -9,11 +9,16 @@ class Task(enum.StrEnum):
     DEBUG = "debug"
     OPTIMIZE = "optimize"
     RECOMPILE = "recompile"
+    PORT = "port"
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self in (Task.OPTIMIZE, Task.PORT)
 
     @property
     def speed_limit(self) -> float:
         """The largest ratio of the candidate's time to the seed's that passes."""
-        return 1.05 if self is Task.OPTIMIZE else 1.25
+        return 1.05 if self.needs_gpu else 1.25
 
 
 class Outcome(enum.StrEnum):
@@ -62,6 +67,8 @@ class Stop(Exception):
         self.file: str | None = None
         self.case: str | None = None
         self.config: str | None = None
+        self.origin: tuple[Any, Any] = (None, None)  # that case and its trace
+        self.while_tuning = False  # it shows only in a call where the autotuner runs the kernel more than once
 
 
 class Failure(Stop):
@@ -74,6 +81,10 @@ class Failure(Stop):
 
 class Undecided(Stop):
     """Nothing wrong was found, but this machine cannot tell."""
+
+
+class Unsupported(Undecided):
+    """The simulator lacks something that a kernel uses."""
 
 
 @dataclass(frozen=True)

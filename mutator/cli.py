@@ -3,7 +3,7 @@
 import click
 
 from triton_mutate.grader import terminal
-from triton_mutate.mutator.commands import catalogue, datasets, generate, run, suite
+from triton_mutate.mutator.commands import catalogue, datasets, generate, learn, run, suite
 
 
 @click.group(
@@ -18,6 +18,10 @@ from triton_mutate.mutator.commands import catalogue, datasets, generate, run, s
         suite.test,
         datasets.export,
         datasets.solve,
+        learn.train,
+        learn.hint,
+        learn.solution,
+        generate.assign,
     ],
 )
 @click.version_option(package_name="triton-mutate")

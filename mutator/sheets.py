@@ -8,7 +8,7 @@ def link(bug: str) -> str:
     return "https://github.com/" + bug.replace("@", "/commit/").replace("#", "/issues/")
 
 
-def sheet(fault: Fault) -> str:
+def facts(fault: Fault) -> str:
     rows = {
         "Symptom": fault.symptom,
         "Cause": fault.cause,
@@ -17,8 +17,11 @@ def sheet(fault: Fault) -> str:
         "Graded as": ", ".join(f"`{reason}`" for reason in fault.predicts),
         "A public bug of this kind": fault.seen_in and f"[{fault.seen_in}]({link(fault.seen_in)})",
     }
-    items = "".join(f"- **{label}:** {text}\n" for label, text in rows.items() if text)
-    return f"## {fault.name}\n\n{fault.summary}\n\n```diff\n{as_diff(fault.matches[0])}\n```\n\n{items}"
+    return "".join(f"- **{label}:** {text}\n" for label, text in rows.items() if text)
+
+
+def sheet(fault: Fault) -> str:
+    return f"## {fault.name}\n\n{fault.summary}\n\n```diff\n{as_diff(fault.matches[0])}\n```\n\n{facts(fault)}"
 
 
 def page() -> str:

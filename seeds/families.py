@@ -190,6 +190,10 @@ def matmul_cases(case: Callable[..., Case], tile: int) -> list[Case]:
     ]
 
 
+def gemm_of(case: Callable[..., Case], *dtypes: str) -> Callable[..., Case | None]:
+    return lambda m, n, k, dtype, a, b: case(m, n, k, dtype=dtype, a=a, b=b) if dtype in dtypes else None
+
+
 def bfloat16_products(case: Callable[..., Case]) -> list[Case]:
     return [
         case(33, 18, 300, dtype="bfloat16", b=TRANSPOSED),

@@ -66,4 +66,5 @@ class Spec:
     sweep: Sequence[Case] = ()  # sizes that vary from call to call in real use; for `recompile` tasks
     family: str | None = None  # ops whose seeds are alike; a dataset keeps each family within one split
     host: Host = Host.COPY
+    gemm: Callable[..., Case | None] | None = None  # from M, N, K, a dtype and two layouts, if the contract has them
     torch_equivalent: Callable[..., Any] | None = None  # takes the torch module, then the arguments; for benchmarks

@@ -3,6 +3,13 @@ import ctypes.util
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_state(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 def pytest_collection_modifyitems(config, items):
     has_gpu = ctypes.util.find_library("cuda")
     for item in items:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from triton_mutate.seeds import load_op
@@ -61,3 +62,39 @@ def grade_all(folder, sources, *options):
     result = run("grade", *paths, "--json", "--device", "cpu", *options)
     assert len(rows(result)) == len(paths), result.stderr
     return dict(zip(sources, rows(result), strict=True))
+
+
+def through_shared_memory(*pairs):
+    """A Gluon kernel that the simulator cannot run."""
+    staged = """    staged = gl.allocate_shared_memory(x_ptr.dtype.element_ty, [BLOCK], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+    staged.store(gl.load(x_ptr + i * sx, i < n))
+    gl.store(out_ptr + i, staged.load(layout) + gl.load("""
+    return edited(
+        "vector_add/in_gluon", "    gl.store(out_ptr + i, gl.load(x_ptr + i * sx, i < n) + gl.load(", staged, *pairs
+    )
+
+
+def generate(folder, *options):
+    result = run("mutate", "generate", "--out", folder, "--device", "cpu", "--json", *options)
+    assert result.returncode == 0, result.stderr
+    return rows(result)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def descendants(pid):
+    children = [int(each) for path in Path(f"/proc/{pid}/task").glob("*/children") for each in path.read_text().split()]
+    return [*children, *(each for child in children for each in descendants(child))]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False

@@ -1,22 +1,17 @@
 """`mutate generate`, and grading what it writes."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import ROOT, command, grade_all, patched, rows, run
+from support import ROOT, command, generate, grade_all, patched, rows, run
 
 from triton_mutate.grader.manifest import read_manifest
 from triton_mutate.mutator.fault import BASIC_FAULTS, all_faults
 from triton_mutate.seeds import load_op, op_names
-
-
-def generate(folder, *options):
-    result = run("mutate", "generate", "--out", folder, "--device", "cpu", "--json", *options)
-    assert result.returncode == 0, result.stderr
-    return rows(result)
 
 
 def grade(*paths):
@@ -119,6 +114,8 @@ def own_op(tmp_path):
 def test_a_users_own_op(own_op, tmp_path):
     exercises = generate(tmp_path / "out", "--op", own_op)
     assert {row["op"] for row in exercises} == {"leaky_relu"}
+    stranger = run("grade", tmp_path / "out", env=os.environ | {"XDG_STATE_HOME": str(tmp_path / "state")})
+    assert (stranger.returncode, "If you trust its spec.py" in stranger.stderr) == (2, True)
     moved = tmp_path.rename(tmp_path.with_name("moved"))
     assert {row["verdict"] for row in grade(moved / "out")} == {"fail"}
     seed = moved / own_op.relative_to(tmp_path)

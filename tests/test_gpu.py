@@ -3,7 +3,7 @@
 import native
 import numpy as np
 import pytest
-from support import REPAIRS, edited, rows, run
+from support import REPAIRS, ROOT, edited, rows, run, source_of, through_shared_memory
 
 from triton_mutate.grader.data import Problem
 from triton_mutate.grader.deadline import Deadline
@@ -61,3 +61,31 @@ def test_faults_that_show_only_at_the_timing_shapes_do_not_stop_later_verdicts(t
     verdicts = rows(run("grade", "--json", *sorted(tmp_path.iterdir())))
     assert [row["reason"] for row in verdicts[:2]] == ["wrong_values", "out_of_bounds"]
     assert verdicts[2]["speed"]["ratio"] > 0
+
+
+def test_ports_to_gluon(tmp_path):
+    sources = {
+        "add": source_of("vector_add/in_gluon"),
+        "softmax": source_of("softmax_row/in_gluon"),
+        "slow": edited("vector_add/in_gluon", "1024", "128", "16 // x.element_size()", "1"),
+        "plain": source_of("vector_add"),
+        "shared": through_shared_memory(),
+        "shared_unmasked": through_shared_memory("x_ptr + i * sx, i < n", "x_ptr + i * sx"),
+        "shared_wrong": through_shared_memory("(layout) +", "(layout) -"),
+    }
+    for name, source in sources.items():
+        (tmp_path / f"{name}.py").write_text(source)
+    verdicts = rows(run("grade", "--json", "--task", "port", "-j", 2, *(tmp_path / f"{name}.py" for name in sources)))
+    print(
+        *(f"{name}: {row['verdict']}, {row['message']}" for name, row in zip(sources, verdicts, strict=True)), sep="\n"
+    )
+    found = {name: "right" if row["correct"] else row["reason"] for name, row in zip(sources, verdicts, strict=True)}
+    wrong = {"plain": "not_triton", "shared_unmasked": "out_of_bounds", "shared_wrong": "wrong_values"}
+    assert found == dict.fromkeys(sources, "right") | wrong
+    assert verdicts[2]["reason"] == "too_slow"
+
+
+def test_a_users_shapes_are_timed(tmp_path):
+    (tmp_path / "shapes.csv").write_text("M,N,K,tB\n64,96,32,T\n33,17,1000,N\n")
+    (row,) = rows(run("grade", "--json", ROOT / "seeds/matmul_2d/kernel.py", "--shapes", tmp_path / "shapes.csv"))
+    assert [each["case"][:20] for each in row["speed"]["shapes"]] == ["a=bfloat16[64, 32], ", "a=bfloat16[33, 1000]"]

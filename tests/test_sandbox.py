@@ -5,11 +5,9 @@ import signal
 import socket
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import pytest
-from support import command, edited, grade_all, rows, run
+from support import command, descendants, edited, grade_all, is_running, rows, run, wait_for
 
 RIGHT = edited("relu")
 
@@ -87,26 +85,6 @@ def test_an_unsupported_triton_gets_a_clear_message(tmp_path):
     result = run("grade", tmp_path / "fix.py", "--device", "cpu", env=environment)
     assert result.returncode == 2
     assert "Triton 3.2.0 is not supported" in result.stderr
-
-
-def descendants(pid):
-    children = [int(each) for path in Path(f"/proc/{pid}/task").glob("*/children") for each in path.read_text().split()]
-    return [*children, *(each for child in children for each in descendants(child))]
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

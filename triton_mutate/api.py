@@ -5,7 +5,8 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from triton_mutate.grader.candidate import Candidate, find_op, read_candidate
+from triton_mutate.grader.candidate import Candidate, find_op
+from triton_mutate.grader.inputs import Inputs
 from triton_mutate.grader.pool import Pool
 from triton_mutate.grader.replies import Exercises, find_code
 from triton_mutate.grader.settings import Device, Settings
@@ -46,7 +47,10 @@ def grade(source: str | bytes, op: str, task: str = "debug", settings: Settings 
 
 def grade_file(path: str | os.PathLike[str], op: str | None = None, settings: Settings | None = None) -> Verdict:
     """Finds the op and the task as the `grade` command does."""
-    return grade_all([read_candidate(Path(path), op)], settings)[0]
+    (item,) = Inputs([Path(path)], op)
+    if not item.candidate:
+        raise UsageError(item.problem)
+    return grade_all([item.candidate], settings)[0]
 
 
 def grade_all(candidates: Iterable[Candidate], settings: Settings | None = None) -> list[Verdict]:

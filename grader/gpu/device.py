@@ -1,14 +1,19 @@
 """The grader's handle on a GPU, which a process of its own holds."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
+import signal
+from collections.abc import Sequence
 from typing import Any, Protocol
 
-from triton_mutate.grader.gpu.jobs import Faulted, Greeting, Job, Timed
+from triton_mutate.grader.gpu.jobs import Check, Faulted, Greeting, Job
 from triton_mutate.grader.processes import start_module
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Reason, UsageError
+
+_SANITIZER = ("compute-sanitizer", "--padding", "4096")
 
 
 class Timer(Protocol):
@@ -16,14 +21,15 @@ class Timer(Protocol):
 
     greeting: Greeting
 
-    def run(self, job: Job, seconds: float) -> Timed | Faulted: ...
+    def run(self, job: Job | Check, seconds: float) -> Any: ...
 
     def close(self) -> None: ...
 
 
 class Gpu:
-    def __init__(self, index: int = 0) -> None:
-        self._index = index
+    def __init__(self, index: int = 0, under: Sequence[str] = ()) -> None:
+        self._index, self._under = index, under
+        self._sanitized: Gpu | None = None
         greeting = self._start()
         if not isinstance(greeting, Greeting):
             self.close()
@@ -31,12 +37,24 @@ class Gpu:
         self.greeting = greeting
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
         self._connection.close()
+        with contextlib.suppress(ProcessLookupError):
+            if self._process.poll() is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        if self._sanitized:
+            self._sanitized.close()
 
-    def run(self, job: Job, seconds: float) -> Timed | Faulted:
+    def run(self, job: Job | Check, seconds: float) -> Any:
         """A job that hangs or faults costs the process, and the next job gets a new one."""
+        if isinstance(job, Check) and not self._under:
+            try:
+                self._sanitized = self._sanitized or Gpu(self._index, _SANITIZER)
+            except (LookupError, OSError):
+                return Faulted(
+                    None, "compute-sanitizer, which could run it on the GPU instead, is missing or does not start"
+                )
+            return self._sanitized.run(job, seconds)
         try:
             if self._process.poll() is not None:
                 self._start()
@@ -51,8 +69,11 @@ class Gpu:
 
     def _start(self) -> Any:
         self._connection, theirs = multiprocessing.Pipe()
+        exact = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if self._under else {}  # each tensor an allocation of its own
         with theirs:
-            self._process = start_module("triton_mutate.grader.gpu.process", theirs.fileno(), dict(os.environ))
+            self._process = start_module(
+                "triton_mutate.grader.gpu.process", theirs.fileno(), os.environ | exact, self._under
+            )
         try:
             self._connection.send(self._index)
             return self._connection.recv()
@@ -68,7 +89,7 @@ def choose_gpu(settings: Settings) -> Gpu | None:
         ctypes.CDLL("libcuda.so.1")
         gpu = Gpu()
         found = gpu.greeting.target
-        if not settings.target or settings.target.capability == found.capability:
+        if not settings.target or settings.target.name == found.name:
             return gpu
         gpu.close()
         why = f"the GPU is {found.name}, not {settings.target.name}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from triton_mutate.grader.target import Target
-from triton_mutate.grader.trace import Kernel, Trace, View
+from triton_mutate.grader.trace import Call, Kernel, Trace, View
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.seeds import Normal
 
@@ -31,6 +31,16 @@ class Job:
     inputs: tuple[tuple[View, Normal | np.ndarray], ...]
     candidate: list[Trace]
     seed: list[Trace]
+    binaries: dict[Kernel, Binary]
+
+
+@dataclass(frozen=True)
+class Check:
+    """Run one call under compute-sanitizer, and reply with the bytes of each buffer that is no input."""
+
+    call: Call
+    inputs: tuple[tuple[View, bytes], ...]
+    kept: dict[int, np.ndarray]
     binaries: dict[Kernel, Binary]
 
 

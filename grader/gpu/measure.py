@@ -1,7 +1,7 @@
 """Measures a candidate against the seed over an op's timing shapes."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,27 +11,33 @@ from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.examination import about
 from triton_mutate.grader.gpu.device import Timer
 from triton_mutate.grader.gpu.jobs import Binary, Faulted, Job, Timed
+from triton_mutate.grader.record.protocol import Depth
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.simulator.ir import Type
 from triton_mutate.grader.simulator.replay import input_allocation
-from triton_mutate.grader.trace import Kernel, Trace
+from triton_mutate.grader.trace import Kernel, Launch, Trace
 from triton_mutate.grader.verdict import Failure, ShapeTiming, Speed
-from triton_mutate.seeds import Case, Normal, Op
+from triton_mutate.seeds import Case, Normal
 
+_SECONDS_PER_SHAPE = 0.5
 _TRITON_TYPES = {"f16": "fp16", "f32": "fp32", "f64": "fp64", "f8E4M3FN": "fp8e4nv", "f8E5M2": "fp8e5"}
 
 
 def measure(
-    gpu: Timer, op: Op, candidate: Recording, seed: Recording, deadline: Deadline, cases: Sequence[Case] = ()
+    gpu: Timer,
+    cases: Sequence[Case],
+    candidate: Recording,
+    seed: Recording,
+    deadline: Deadline,
+    progress: Callable[[float], None],
 ) -> Speed:
-    """Over `cases`, or by default the op's timing shapes."""
-    cases, shapes = cases or op.spec.timing, []
-    for case in seed.ahead(cases):
-        seed.start_builds(_of_seed(seed, case, fitted=False), binary=True)
-    for case in candidate.ahead(cases):
+    shapes = []
+    seed.start_builds(_of_seed(seed, cases[0], fitted=False), Depth.BINARY)
+    for case, _ in zip(candidate.ahead(cases), seed.ahead(cases), strict=True):
+        deadline.extend(_SECONDS_PER_SHAPE)
         with about(case):
             sides = [
-                (candidate, candidate.fitting_traces(case, binary=True)),
+                (candidate, candidate.fitting_traces(case, depth=Depth.BINARY)),
                 (seed, _of_seed(seed, case, fitted=True)),
             ]
             timed = _time(gpu, case, sides, deadline)
@@ -43,12 +49,15 @@ def measure(
                 ]
                 timed = _time(gpu, case, sides, deadline)
         shapes.append(ShapeTiming(str(case), timed.candidate_us, timed.seed_us))
+        progress(len(shapes) / len(cases))
     ratio = statistics.geometric_mean(shape.candidate_us / shape.seed_us for shape in shapes)
     return Speed(ratio, gpu.greeting.target.device, gpu.greeting.triton, tuple(shapes))
 
 
 def _time(gpu: Timer, case: Case, sides: list[tuple[Recording, list[Trace]]], deadline: Deadline) -> Timed:
-    binaries = {kernel: binary for side in sides for kernel, binary in binaries_of(*side).items()}
+    binaries: dict[Kernel, Binary] = {}
+    for recording, traces in sides:
+        binaries |= binaries_of(recording, (launch for trace in traces for launch in trace.launches))
     with deadline.paused():  # the GPU may be busy with others, so each job has a limit of its own
         reply = gpu.run(Job(job_inputs(case), sides[0][1], sides[1][1], binaries), deadline.seconds)
     if not isinstance(reply, Faulted):
@@ -61,7 +70,7 @@ def _time(gpu: Timer, case: Case, sides: list[tuple[Recording, list[Trace]]], de
 
 def _of_seed(seed: Recording, case: Case, fitted: bool) -> list[Trace]:
     try:
-        return seed.fitting_traces(case, binary=True) if fitted else seed.traces(case)
+        return seed.fitting_traces(case, depth=Depth.BINARY) if fitted else seed.traces(case)
     except Failure as failure:
         raise RuntimeError(f"the seed does not run on this GPU: {failure.message}") from None
 
@@ -87,10 +96,10 @@ def job_inputs(case: Case) -> tuple[Any, ...]:
     )
 
 
-def binaries_of(recording: Recording, traces: list[Trace]) -> dict[Kernel, Binary]:
+def binaries_of(recording: Recording, launches: Iterable[Launch]) -> dict[Kernel, Binary]:
     binaries = {}
-    for launch in (launch for trace in traces for launch in trace.launches):
-        built = recording.build(launch, binary=True)
+    for launch in {each.kernel: each for each in launches}.values():
+        built = recording.build(launch, depth=Depth.BINARY)
         signature = _signature(recording.executable(launch).module.entry.parameters)
         binaries[launch.kernel] = Binary(built.metadata, built.cubin, signature)
     return binaries

@@ -8,7 +8,8 @@ import triton
 
 from triton_mutate.grader import triton_api
 from triton_mutate.grader.gpu.bench import run_job
-from triton_mutate.grader.gpu.jobs import Faulted, Greeting
+from triton_mutate.grader.gpu.jobs import Check, Faulted, Greeting
+from triton_mutate.grader.gpu.replay import run_check
 from triton_mutate.grader.processes import serve_parent
 from triton_mutate.grader.target import Target
 from triton_mutate.grader.verdict import Reason
@@ -46,10 +47,14 @@ def main(connection: Connection) -> None:
     while True:
         job = connection.recv()
         try:
-            connection.send(run_job(job))
+            connection.send(run_check(job) if isinstance(job, Check) else run_job(job))
         except Exception as error:
             message = str(error).strip().partition("\n")[0] or type(error).__name__
             reason = next((reason for sign, reason in _KERNEL_FAULTS.items() if sign in message), None)
+            if (
+                isinstance(job, Check) and "unspecified launch failure" in message
+            ):  # which is how the sanitizer stops it
+                reason, message = Reason.OUT_OF_BOUNDS, "compute-sanitizer found an invalid access to memory"
             connection.send(Faulted(reason, f"on the GPU: {message}", fatal=True))
 
 

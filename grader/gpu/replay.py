@@ -4,12 +4,15 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
+import msgspec
+import numpy as np
 import torch
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from triton_mutate.grader import triton_api
-from triton_mutate.grader.gpu.jobs import Binary
+from triton_mutate.grader.gpu.jobs import Binary, Check, Faulted
 from triton_mutate.grader.trace import Argument, Call, Copy, Data, Descriptor, Fill, Kernel, Launch, Step, Sum, View
+from triton_mutate.grader.verdict import Reason
 
 POISON = 0xFF  # a NaN in every float type
 
@@ -36,6 +39,22 @@ def prepare(
         return outputs
 
     return run
+
+
+def run_check(job: Check) -> list[np.ndarray] | Faulted:
+    buffers = [torch.full((each.nbytes,), POISON, dtype=torch.uint8, device="cuda") for each in job.call.buffers]
+    for buffer, (view, content) in zip(buffers, job.inputs, strict=False):
+        shape = tuple(size if stride else 1 for size, stride in zip(view.shape, view.strides, strict=True))
+        values = torch.frombuffer(bytearray(content), dtype=getattr(torch, view.dtype))
+        tensor_of(buffer, msgspec.structs.replace(view, shape=shape)).copy_(values.view(shape))
+    for number, kept in job.kept.items():
+        buffers[number].copy_(torch.from_numpy(kept))
+    before = [each.clone() for each in buffers[: len(job.inputs)]]
+    prepare(job.call, buffers, job.binaries)()
+    torch.cuda.synchronize()
+    if not all(map(torch.equal, before, buffers)):
+        return Faulted(Reason.INPUT_MODIFIED, "on the GPU, an input was changed")
+    return [each.cpu().numpy() for each in buffers[len(before) :]]
 
 
 def _action(step: Step, buffers: list[torch.Tensor], binaries: dict[Kernel, Binary]) -> Callable[[], Any]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 import triton
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from triton_mutate.grader.record.cuda import Gap
 from triton_mutate.grader.trace import ITEM_SIZES, Argument, Descriptor, View
@@ -29,9 +28,9 @@ def full_grid(grid: Sequence[Any]) -> tuple[int, int, int]:
 
 
 def describe(value: Any, view: Callable[[torch.Tensor], View]) -> Argument:
-    if isinstance(value, TensorDescriptor):
-        if getattr(value, "round_f32_to_tf32", False):
-            raise Gap("there is no stand-in for descriptors that round to tf32")
+    if hasattr(value, "block_shape"):
+        if getattr(value, "round_f32_to_tf32", False) or "Im2Col" in type(value).__name__:
+            raise Gap("there is no stand-in for descriptors that round to tf32, or that gather for a convolution")
         return Descriptor(view(_tensor(value.base)), tuple(value.shape), tuple(value.strides), value.padding == "nan")
     if value is None or isinstance(value, float):
         return value

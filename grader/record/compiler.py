@@ -8,8 +8,7 @@ from functools import cache
 from typing import Any
 
 from triton_mutate.grader import triton_api
-from triton_mutate.grader.record.protocol import CANDIDATE_FILE, Build, Built, Refusal, Verified, Verify
-from triton_mutate.grader.target import DEFAULT_TARGET
+from triton_mutate.grader.record.protocol import CANDIDATE_FILE, Build, Built, Depth, Refusal, Verified, Verify
 from triton_mutate.grader.trace import Record
 from triton_mutate.grader.verdict import Reason
 
@@ -27,13 +26,18 @@ def serve(requests: Iterator[Any]) -> Iterator[Record]:
 
 
 def _verify(request: Verify) -> Verified:
-    return Verified(_compiler(DEFAULT_TARGET).verify(request.ir))
+    return Verified(_compiler(request.target).verify(request.ir))
 
 
 def _build(request: Build) -> Built:
-    metadata = _compiler(request.target).build(request.ir, request.options, request.divisible, request.binary)
-    cubin = metadata.pop("cubin", b"")
-    return Built(metadata["shared"], metadata.get("tmem_size") or 0, json.dumps(metadata, default=vars), cubin)
+    whole = request.depth is not Depth.RESOURCES
+    metadata, stages = _compiler(request.target).build(request.ir, request.options, request.divisible, whole)
+    cubin, listings = stages.pop("cubin", b""), {}
+    if request.depth is Depth.LISTINGS:
+        listings = stages | ({"usage": triton_api.resource_usage(cubin)} if cubin else {})
+    return Built(
+        metadata["shared"], metadata.get("tmem_size") or 0, json.dumps(metadata, default=vars), cubin, listings
+    )
 
 
 def diagnostics() -> tuple[str, int | None]:

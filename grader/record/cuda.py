@@ -63,7 +63,7 @@ class _Metadata(_StandIn):
     @property
     def shared(self) -> int:
         kernel = self._kernel
-        return triton_api.Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, binary=False)[
+        return triton_api.Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)[0][
             "shared"
         ]
 
@@ -108,7 +108,7 @@ def pretend_gpu(
         shared_memory_per_block_optin=target.shared_memory,
         shared_memory_per_multiprocessor=target.shared_memory + 1024,
         L2_cache_size=50 * 2**20,
-        warp_size=32,
+        warp_size=target.warp_size,
     )
     answers = {
         "is_available": True,
@@ -150,7 +150,7 @@ def pretend_gpu(
         "max_shared_mem": target.shared_memory,
         "max_num_regs": _REGISTERS,
         "multiprocessor_count": target.multiprocessors,
-        "warpSize": 32,
+        "warpSize": target.warp_size,
     }
     driver = _StandIn(
         kind="Triton's driver",

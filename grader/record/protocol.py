@@ -1,5 +1,6 @@
 """The messages between the grader and its sandboxed workers, and how they travel."""
 
+import enum
 import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -64,27 +65,35 @@ class Verify(Record, frozen=True):
     """Asks the compiler to parse, verify and print some IR."""
 
     ir: str
+    target: Target
 
 
 class Verified(Record, frozen=True):
     ir: str
 
 
-class Build(Record, frozen=True):
-    """Asks for a kernel's use of resources, and with `binary` for its machine code too."""
+class Depth(enum.Enum):
+    """How far to compile."""
 
+    RESOURCES = enum.auto()  # until memory is allocated, which is quick
+    BINARY = enum.auto()
+    LISTINGS = enum.auto()  # all the way, and keep the text of each stage
+
+
+class Build(Record, frozen=True):
     ir: str
     options: Options
     divisible: tuple[int, ...]
     target: Target
-    binary: bool
+    depth: Depth
 
 
 class Built(Record, frozen=True):
     shared_memory: int
     tensor_memory: int
-    metadata: str = ""  # Triton's own, as JSON
-    cubin: bytes = b""
+    metadata: str  # Triton's own, as JSON
+    cubin: bytes
+    listings: dict[str, str]
 
 
 RecorderReply = Trace | Done | Refusal

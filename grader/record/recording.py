@@ -13,6 +13,7 @@ from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.record.protocol import (
     Build,
     Built,
+    Depth,
     Done,
     Invoke,
     Load,
@@ -38,6 +39,7 @@ class Recording:
     def __init__(
         self, nursery: Nursery, toolchain: Toolchain, source: bytes, spec: Spec, target: Target, deadline: Deadline
     ) -> None:
+        self.gluon_only = False
         self._toolchain, self._spec, self._target, self._deadline = toolchain, spec, target, deadline
         self._worker = Worker(nursery, "recorder", RecorderReply)
         self._worker.send(Load(source, spec.launcher, target))
@@ -72,20 +74,18 @@ class Recording:
             self._admitted.add(request)
         return answer
 
-    def fitting_traces(self, case: Case, binary: bool) -> list[Trace]:
+    def fitting_traces(self, case: Case, depth: Depth) -> list[Trace]:
         """The traces of the configs that fit the target."""
         while True:
             traces = self.traces(case)
-            self.start_builds(traces, binary)
-            if not self.find_misfits(traces, binary):
+            self.start_builds(traces, depth)
+            if not self.find_misfits(traces, depth):
                 return traces
 
     def executable(self, launch: Launch) -> Executable:
         text = launch.kernel.ir
         if text not in self._executables:
-            if "#ttg." in text:
-                raise Undecided("the simulator lacks Gluon", launch.line)
-            reply = self._toolchain.result(Verify(text), self._deadline)
+            reply = self._toolchain.result(Verify(text, self._target), self._deadline)
             if isinstance(reply, Refusal):
                 raise ValueError(f"its IR is invalid: {reply.message}")
             self._executables[text] = load_executable(reply.ir)
@@ -103,17 +103,17 @@ class Recording:
         buffers = [(buffer.nbytes, buffer.kept) for buffer in call.buffers]
         return hashlib.sha256(msgspec.msgpack.encode([buffers, [*map(essence, call.steps)], call.outputs])).digest()
 
-    def start_builds(self, traces: Iterable[Trace], binary: bool) -> None:
+    def start_builds(self, traces: Iterable[Trace], depth: Depth) -> None:
         for launch in (launch for trace in traces for launch in trace.launches):
-            self._toolchain.start(self._build_request(launch.kernel, binary))
+            self._toolchain.start(self._build_request(launch.kernel, depth))
 
-    def build(self, launch: Launch, binary: bool) -> Built:
-        reply = self._toolchain.result(self._build_request(launch.kernel, binary), self._deadline)
+    def build(self, launch: Launch, depth: Depth) -> Built:
+        reply = self._toolchain.result(self._build_request(launch.kernel, depth), self._deadline)
         if isinstance(reply, Refusal):
             raise Failure(Reason.COMPILE_ERROR, reply.message, reply.line or launch.line)
         return reply
 
-    def find_misfits(self, traces: Iterable[Trace], binary: bool = False) -> bool:
+    def find_misfits(self, traces: Iterable[Trace], depth: Depth = Depth.RESOURCES) -> bool:
         """Whether any of these kernels does not fit the target. If so, record again: its launch will then raise.
 
         That way the autotuner skips the config, and a launcher may catch the error, just as on the GPU.
@@ -121,7 +121,7 @@ class Recording:
         known = {misfit.kernel for misfit in self._misfits}
         found: dict[Kernel, Misfit] = {}
         for launch in (launch for trace in traces for launch in trace.launches):
-            for resource, needed, available in self._needs(launch, binary):
+            for resource, needed, available in self._needs(launch, depth):
                 if needed > available:
                     if launch.kernel in known:
                         raise Failure(Reason.COMPILE_ERROR, f"the kernel needs too much {resource}", launch.line)
@@ -130,14 +130,14 @@ class Recording:
         self._misfits += tuple(found.values())
         return bool(found)
 
-    def _needs(self, launch: Launch, binary: bool) -> Iterator[tuple[str, int, int]]:
-        yield "threads", launch.kernel.options.num_warps * 32, MAX_THREADS
-        built = self.build(launch, binary)
+    def _needs(self, launch: Launch, depth: Depth) -> Iterator[tuple[str, int, int]]:
+        yield "threads", launch.kernel.options.num_warps * self._target.warp_size, MAX_THREADS
+        built = self.build(launch, depth)
         yield "shared memory", built.shared_memory, self._target.shared_memory
         yield "tensor memory", built.tensor_memory, TENSOR_MEMORY_COLUMNS
 
-    def _build_request(self, kernel: Kernel, binary: bool) -> Build:
-        return Build(kernel.ir, kernel.options, kernel.divisible, self._target, binary)
+    def _build_request(self, kernel: Kernel, depth: Depth) -> Build:
+        return Build(kernel.ir, kernel.options, kernel.divisible, self._target, depth)
 
     def _ask(self, case: Case, choices: tuple[int, ...] | None = None) -> Invoke:
         views = iter(input_views(case))
@@ -158,7 +158,7 @@ class Recording:
             if isinstance(reply, Trace):
                 traces.append(reply)
                 for launch in reply.launches:
-                    self._toolchain.start(Verify(launch.kernel.ir))
+                    self._toolchain.start(Verify(launch.kernel.ir, self._target))
             elif isinstance(reply, Refusal) and reply.reason in _RECORDERS_REASONS:
                 stop = (
                     Failure(reply.reason, reply.message, reply.line)
@@ -197,5 +197,7 @@ class Recording:
                 "the launcher copies data with torch, which for this op is the kernel's job",
                 step.line,
             )
+        if isinstance(step, Launch) and self.gluon_only and not self.executable(step).module.is_gluon:
+            raise Failure(Reason.NOT_TRITON, "this task asks for Gluon, and this kernel is plain Triton", step.line)
         if isinstance(step, Launch) and any(size > most for size, most in zip(step.grid, MAX_GRID, strict=True)):
             raise Failure(Reason.COMPILE_ERROR, f"the grid {step.grid} exceeds a GPU's limit of {MAX_GRID}", step.line)

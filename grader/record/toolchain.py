@@ -1,10 +1,10 @@
 """The grader's side of the compiler workers."""
 
-import os
 from collections import OrderedDict, deque
 from typing import Any
 
 from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.processes import usable_cores
 from triton_mutate.grader.record.protocol import Build, CompilerReply, Refusal, Verify
 from triton_mutate.grader.record.workers import Nursery, Worker, WorkerLost
 from triton_mutate.grader.verdict import Reason
@@ -19,7 +19,7 @@ class Toolchain:
 
     def __init__(self, nursery: Nursery, builders: int | None = None) -> None:
         self._nursery = nursery
-        self._builders = builders or min(max(len(os.sched_getaffinity(0)) - 1, 1), 8)
+        self._builders = builders or min(max(usable_cores() - 1, 1), 8)
         self._workers: dict[int, tuple[Worker, deque[Request]]] = {}
         self._pending: dict[Request, int] = {}
         self._replies: OrderedDict[Request, Any] = OrderedDict()

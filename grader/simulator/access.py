@@ -11,7 +11,7 @@ from triton_mutate.grader.simulator.memory import ADDRESS_BITS, Allocation, owne
 from triton_mutate.grader.simulator.races import Race, Use
 from triton_mutate.grader.simulator.selection import Selection
 from triton_mutate.grader.simulator.values import Pointers, full
-from triton_mutate.grader.verdict import Failure, Reason, Undecided
+from triton_mutate.grader.verdict import Failure, Reason, Undecided, Unsupported
 
 if TYPE_CHECKING:
     from triton_mutate.grader.simulator.frame import Frame
@@ -50,6 +50,8 @@ class Access:
                 self._require_unchanged(allocation, selection, selection.gather(memory), picked)
             self._watch(allocation, selection, Use.WRITE, picked)
             selection.scatter(memory, picked)
+            if allocation.stores is not None:
+                np.add.at(allocation.stores, selection.elements(), 1)
             if allocation.written is not None:
                 selection.scatter(allocation.written, True)
 
@@ -60,7 +62,7 @@ class Access:
         result = np.zeros((1,) * (len(self._pointers.shape) + 1), self._dtype)
         for allocation, selection in self._targets(Use.ATOMIC):
             if allocation.unit < self._dtype.itemsize:
-                raise Undecided(f"the simulator lacks atomics wider than the elements of {allocation.name}")
+                raise Unsupported(f"the simulator lacks atomics wider than the elements of {allocation.name}")
             if reads:
                 self._require_written(allocation, selection, Use.ATOMIC)
             self._watch(allocation, selection, Use.ATOMIC)
@@ -126,7 +128,7 @@ class Access:
         if allocation.unit > size:
             self._launch.races.refine(allocation, size)
             allocation.refine(size)
-        if allocation.unit == size and allocation.inside is not None:
+        if allocation.unit == size and allocation.inside is not None and self._launch.conduct.checks:
             inside = selection.gather(allocation.inside)
             if not inside.all():
                 why = f"which lies in its storage but is none of its elements: it {allocation.extent}"
@@ -145,13 +147,17 @@ class Access:
         return np.ascontiguousarray(values)[..., None].view(self._dtype)
 
     def _require_written(self, allocation: Allocation, selection: Selection, use: Use) -> None:
-        if allocation.written is not None and not (written := selection.gather(allocation.written)).all():
+        if (
+            self._launch.conduct.checks
+            and allocation.written is not None
+            and not (written := selection.gather(allocation.written)).all()
+        ):
             self._fail(Reason.UNINITIALIZED, allocation, selection, ~written, use, "which nothing has written yet")
 
     def _require_unchanged(
         self, allocation: Allocation, selection: Selection, old: np.ndarray, new: np.ndarray
     ) -> None:
-        if (changed := bits(old) != bits(new)).any():
+        if self._launch.conduct.checks and (changed := bits(old) != bits(new)).any():
             self._fail(Reason.INPUT_MODIFIED, allocation, selection, changed, Use.WRITE, "which is an input")
 
     def _watch(self, allocation: Allocation, selection: Selection, use: Use, stored: np.ndarray | None = None) -> None:

@@ -11,7 +11,7 @@ from triton_mutate.grader.simulator.frame import BUILDERS, Frame, Run
 from triton_mutate.grader.simulator.ir import Block, Op
 from triton_mutate.grader.simulator.promises import with_promises
 from triton_mutate.grader.simulator.values import Value
-from triton_mutate.grader.verdict import Stop, Undecided
+from triton_mutate.grader.verdict import Stop, Undecided, Unsupported
 
 Waiting = Generator[None, None, Any]
 _TERMINATORS = frozenset(
@@ -74,7 +74,7 @@ def _plan(block: Block) -> tuple[list[tuple[Op, Run, bool, list[str]]], list[str
 def _build(op: Op) -> Run:
     try:
         if op.name not in BUILDERS:
-            raise Undecided(f"the simulator lacks the op `{op.name}`")
+            raise Unsupported(f"the simulator lacks the op `{op.name}`")
         return with_promises(op, BUILDERS[op.name](op))
     except Undecided as gap:
         gap.file, gap.line = op.file, op.line

@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from triton_mutate.grader.simulator.dtypes import IR_DTYPES
-from triton_mutate.grader.verdict import Undecided
+from triton_mutate.grader.trace import is_gluon
+from triton_mutate.grader.verdict import Undecided, Unsupported
 
 MAX_NESTING = 100
 
@@ -46,7 +47,7 @@ class Type:
     @cached_property
     def dtype(self) -> np.dtype:
         if self.element not in IR_DTYPES:
-            raise Undecided(f"the simulator lacks the type {self.element}")
+            raise Unsupported(f"the simulator lacks the type {self.element}")
         return IR_DTYPES[self.element]
 
     @cached_property
@@ -112,6 +113,7 @@ class Function:
 class Module:
     name: str
     functions: dict[str, Function]
+    is_gluon: bool
     fingerprint: str  # the same for IR that differs only in names and source locations
 
     @property
@@ -133,8 +135,12 @@ class Module:
         )
 
     @cached_property
+    def sides(self) -> set[int]:
+        return {side for op in self.ops for kind in op.types for side in kind.shape}
+
+    @property
     def longest_side(self) -> int:
-        return max((side for op in self.ops for kind in op.types for side in kind.shape), default=1)
+        return max(self.sides, default=1)
 
     @cached_property
     def largest_tensor(self) -> int:
@@ -157,6 +163,7 @@ def read_module(text: str) -> Module:
     open_ops, bare_lines = [root], []
     for line in map(str.strip, lines):
         if not line or line.startswith(("#", "module")):
+            bare_lines += [] if line.startswith("#loc") else [line]  # Gluon's layouts are among these
             continue
         line, strings, location = _split(line)
         bare_lines.append(line + "".join(strings))
@@ -187,7 +194,9 @@ def read_module(text: str) -> Module:
     entries = [name for name, op in functions.items() if op.name == "tt.func" and "private" not in op.words[:1]]
     if len(entries) != 1 or len(functions) != len(root.regions[0][0].ops):
         raise ValueError("the IR does not hold exactly one kernel")
-    return Module(entries[0], {name: _function(op) for name, op in functions.items()}, _fingerprint(bare_lines))
+    return Module(
+        entries[0], {name: _function(op) for name, op in functions.items()}, is_gluon(text), _fingerprint(bare_lines)
+    )
 
 
 def source_lines(text: str) -> set[tuple[str, int]]:

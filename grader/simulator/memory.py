@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from triton_mutate.grader.simulator.values import Shape
+from triton_mutate.grader.trace import View
 
 # Allocation number n starts at address n << 44. No offset of 32 bits reaches halfway to the next one, so every pointer
 # tells which allocation it came from, even after a trip through an integer.
@@ -43,6 +44,8 @@ class Allocation:
     written: np.ndarray | None = None  # which units hold a value; None for all
     read_only: bool = False
     extent: str = ""  # its shape, in words
+    view: View | None = None  # of an input
+    stores: np.ndarray | None = None  # if wanted, how often each unit was stored to
 
     @property
     def sparse(self) -> bool:
@@ -62,8 +65,9 @@ class Allocation:
         """Keep the flags for smaller units from now on."""
         if unit == self.unit:
             return
-        self.inside, self.written = (
-            None if flags is None else flags.repeat(self.unit // unit) for flags in (self.inside, self.written)
+        self.inside, self.written, self.stores = (
+            None if flags is None else flags.repeat(self.unit // unit)
+            for flags in (self.inside, self.written, self.stores)
         )
         self.unit = unit
 

@@ -56,7 +56,7 @@ def input_allocation(name: str, view: View, values: np.ndarray | None) -> Alloca
     size = ITEM_SIZES[view.dtype]
     sparse = values is None or view.end > 64 * values.nbytes
     allocation = Allocation(
-        f"`{name}`", zeros(view.end, np.uint8, sparse), size, read_only=True, extent=extent_of(view)
+        f"`{name}`", zeros(view.end, np.uint8, sparse), size, read_only=True, extent=extent_of(view), view=view
     )
     if values is not None:
         array_of(allocation, view)[...] = values
@@ -125,11 +125,20 @@ class Simulation:
 
     def replay(self, call: Call, inputs: list[Allocation], earlier: Sequence[Allocation] = ()) -> list[Allocation]:
         """Run every step, and return the call's memory."""
-        memory = _allocate(call, inputs, earlier)
+        return self._run(call, _allocate(call, inputs, earlier), Conduct(self._tick))
+
+    def survey(self, call: Call, inputs: list[Allocation]) -> list[Allocation]:
+        """Run on past any fault that a GPU would hide, and count the stores to each element of the outputs."""
+        memory = _allocate(call, inputs, ())
+        for view in call.outputs:
+            memory[view.buffer].stores = memory[view.buffer].new_flags(np.int32)
+        return self._run(call, memory, Conduct(self._tick, checks=False))
+
+    def _run(self, call: Call, memory: list[Allocation], conduct: Conduct) -> list[Allocation]:
         for step in call.steps:
             if isinstance(step, Launch):
                 self._started = time.monotonic()
-                self.paths |= self._launch(step, memory, Conduct(self._tick))
+                self.paths |= self._launch(step, memory, conduct)
             else:
                 self._tick(False)
                 _host_step(step, memory)

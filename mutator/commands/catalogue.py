@@ -3,7 +3,6 @@
 import click
 
 from triton_mutate.grader import terminal
-from triton_mutate.mutator.commands.output import print_table
 
 
 @click.command()
@@ -25,7 +24,7 @@ def ops(as_json: bool) -> None:
         for row in rows:
             terminal.print_json(row)
     else:
-        print_table(["Op", "What it does"], [(row["name"], row["summary"]) for row in rows])
+        terminal.print_table(["Op", "What it does"], [(row["name"], row["summary"]) for row in rows])
 
 
 @click.command()
@@ -49,4 +48,4 @@ def faults(name: str | None, as_json: bool) -> None:
 
         Console().print(Markdown(sheet(chosen[0]), hyperlinks=False))
     else:
-        print_table(["Fault", "What it does"], [(fault.name, fault.summary) for fault in chosen])
+        terminal.print_table(["Fault", "What it does"], [(fault.name, fault.summary) for fault in chosen])

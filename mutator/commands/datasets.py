@@ -8,7 +8,6 @@ import click
 from triton_mutate.grader import terminal
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import GraderFailed, Outcome
-from triton_mutate.mutator.commands.output import print_table
 
 _GIVE_UP_AFTER = 5  # failures of the server in a row
 
@@ -109,7 +108,7 @@ def solve(
                 )
     for heading in () if as_json or not groups else ("fault", "op", "difficulty", "total"):
         rates = [(name, *_rates(found)) for (kind, name), found in sorted(groups.items()) if kind == heading]
-        print_table([heading.title(), "Judged", "First try", "With repairs", "Unverified"], rates)
+        terminal.print_table([heading.title(), "Judged", "First try", "With repairs", "Unverified"], rates)
         click.echo()
     if problems:
         left = len(entries) - len(groups["total", "all"])

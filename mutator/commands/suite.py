@@ -154,7 +154,7 @@ def test(
 
     Exit codes: 0 the score is high enough, 1 it is not, 2 bad usage, 3 the baseline fails or nothing was tested.
     """
-    from triton_mutate.grader.manifest import write_atomically
+    from triton_mutate.grader.storage import write_atomically
     from triton_mutate.mutator.suite import reports
     from triton_mutate.mutator.suite.config import read_config
     from triton_mutate.mutator.suite.results import Outcome, Score, Status

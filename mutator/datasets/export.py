@@ -11,9 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from triton_mutate.grader.candidate import find_op
-from triton_mutate.grader.manifest import Entry, write_atomically
+from triton_mutate.grader.candidate import op_of
+from triton_mutate.grader.manifest import Entry
 from triton_mutate.grader.replies import Exercises
+from triton_mutate.grader.storage import write_atomically
 from triton_mutate.grader.verdict import UsageError
 from triton_mutate.mutator.datasets.formats import FORMATS, Example, Row
 
@@ -36,7 +37,7 @@ def export(exercises: Exercises, name: str, out: Path, split: str | None = None)
         and _sha256(out.read_bytes()) not in (record_file.read_text() if record_file.exists() else "")
     ):
         raise UsageError(f"{out} exists, and is not an unchanged export; remove it or choose another name")
-    ops = {entry.id: find_op(entry.locate_op(exercises.folder)) for entry in exercises.entries}
+    ops = {entry.id: op_of(entry, exercises.folder) for entry in exercises.entries}
     splits = assign_splits(Counter(op.family for op in ops.values()))
     by_op: dict[str, list[Entry]] = defaultdict(list)
     for entry in exercises.entries:
@@ -47,7 +48,9 @@ def export(exercises: Exercises, name: str, out: Path, split: str | None = None)
             others = (entries[(index + step) % len(entries)] for step in range(1, len(entries)))
             sibling = next((other for other in others if other.fault != entry.fault), None)
             examples.append(Example(entry, ops[entry.id], splits[ops[entry.id].family], sibling))
-    examples = [each for each in examples if split in (None, each.split)]
+    examples = [
+        each for each in examples if split in (None, each.split) and (each.entry.solution or name in ("trl", "verl"))
+    ]
     if not examples:
         raise UsageError(f"the {split} split is empty: these exercises come from only {len(splits)} families of ops")
     content = _encode([FORMATS[name](each) for each in examples], out)

@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from triton_mutate.grader.candidate import of_exercise
-from triton_mutate.grader.journal import Journal
+from triton_mutate.grader.candidate import op_of
 from triton_mutate.grader.manifest import Entry
 from triton_mutate.grader.pool import Graders
 from triton_mutate.grader.replies import Exercises
+from triton_mutate.grader.storage import Journal
 from triton_mutate.grader.verdict import Outcome, Reason, UsageError
 from triton_mutate.mutator.datasets import prompts
 from triton_mutate.mutator.datasets.formats import category
@@ -103,7 +103,7 @@ class Solver:
             self._client.close()
 
     def _attempt(self, entry: Entry) -> Episode:
-        opening = prompts.conversation(entry, of_exercise(b"", entry, self._exercises.folder).op)
+        opening = prompts.conversation(entry, op_of(entry, self._exercises.folder))
         messages, attempts, sources = list(opening), [], set()
         for _ in range(1 + self._repairs):
             reply, served = self._ask(messages)

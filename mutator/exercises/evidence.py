@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from triton_mutate.grader.manifest import write_atomically
-from triton_mutate.grader.verdict import Speed, UsageError
+from triton_mutate.grader.storage import read_document, write_document
+from triton_mutate.grader.verdict import Speed
 from triton_mutate.seeds import Op
 
 FILE_NAME = "timings.json"
@@ -34,15 +34,7 @@ class _File(msgspec.Struct):
 
 def find_timing(op: Op, code: str) -> Timing | None:
     """The measurement of exactly this mutant against exactly this seed, on the op's present timing shapes."""
-    path = op.folder / FILE_NAME
-    if not path.exists():
-        return None
-    try:
-        stored = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_File)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise UsageError(f"cannot read {path}: {error}") from None
-    if stored.version != VERSION:
-        raise UsageError(f"{path} has format version {stored.version}; upgrade triton-mutate to read it")
+    stored = read_document(op.folder / FILE_NAME, _File, VERSION) or _File(VERSION)
     key = _key(op, code)
     return next(
         (each for each in stored.timings if (each.seed_sha256, each.mutant_sha256, each.shapes_sha256) == key), None
@@ -50,8 +42,7 @@ def find_timing(op: Op, code: str) -> Timing | None:
 
 
 def write_timings(op: Op, timings: Iterable[Timing]) -> None:
-    content = msgspec.json.format(msgspec.json.encode(_File(VERSION, list(timings))))
-    write_atomically(op.folder / FILE_NAME, content + b"\n")
+    write_document(op.folder / FILE_NAME, _File(VERSION, list(timings)))
 
 
 def _key(op: Op, code: str) -> tuple[str, str, str]:

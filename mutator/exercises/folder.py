@@ -8,10 +8,11 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from triton_mutate.grader.candidate import EXERCISE_FILE
-from triton_mutate.grader.manifest import Entry, read_manifest, write_atomically, write_manifest
+from triton_mutate.grader.candidate import op_of
+from triton_mutate.grader.manifest import Entry, read_manifest, write_manifest
+from triton_mutate.grader.paths import EXERCISE_FILE
+from triton_mutate.grader.storage import write_atomically
 from triton_mutate.mutator.exercises.readme import readme
-from triton_mutate.seeds import load_op
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,17 @@ def write_exercises(folder: Path, entries: Sequence[Entry]) -> list[Written]:
         msgspec.structs.replace(each, op_folder=each.op_folder and os.path.relpath(each.op_folder, folder.resolve()))
         for each in entries
     ]
-    written = []
     with FileLock(folder / ".lock"):
         # The manifest goes first, so that no exercise is ever without its entry.
         write_manifest(folder, (read_manifest(folder) | {entry.id: entry for entry in stored}).values())
-        for entry in stored:
-            (folder / entry.id).mkdir(exist_ok=True)
-            path = folder / entry.id / EXERCISE_FILE
-            statement = readme(entry, load_op(entry.locate_op(folder)))
-            for file, text in ((path.with_name("README.md"), statement), (path, entry.source)):
-                if not os.path.lexists(file):
-                    write_atomically(file, text.encode())
-            written.append(Written(entry, path, path.read_bytes() != entry.source.encode()))
-    return written
+        return [hand_out(entry, folder, folder) for entry in stored]
+
+
+def hand_out(entry: Entry, key: Path, folder: Path) -> Written:
+    """Write the files of an exercise from the manifest in `key`."""
+    path = folder / entry.id / EXERCISE_FILE
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for file, text in ((path.with_name("README.md"), readme(entry, op_of(entry, key))), (path, entry.source)):
+        if not os.path.lexists(file):
+            write_atomically(file, text.encode())
+    return Written(entry, path, path.read_bytes() != entry.source.encode())

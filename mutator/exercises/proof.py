@@ -53,13 +53,17 @@ def require_sound_seeds(pool: Graders, ops: Sequence[Op]) -> None:
     for op, result in zip(
         ops, pool.examine([Candidate(op.source.encode(), op, Task.DEBUG) for op in ops]), strict=True
     ):
-        verdict = _decided(result).verdict
-        if verdict.verdict is not Outcome.PASS:
-            place = f"{op.folder / 'kernel.py'}{f':{verdict.line}' if verdict.line else ''}"
-            problem = f"fails its own spec as {verdict.reason}" if verdict.reason else "cannot be verified"
-            raise UsageError(
-                f"the seed {place} {problem}: {verdict.message}" + (f"; on {verdict.case}" if verdict.case else "")
-            )
+        require_sound(op, result)
+
+
+def require_sound(op: Op, result: Result) -> None:
+    verdict = _decided(result).verdict
+    if verdict.verdict is not Outcome.PASS:
+        place = f"{op.folder / 'kernel.py'}{f':{verdict.line}' if verdict.line else ''}"
+        problem = f"fails its own spec as {verdict.reason}" if verdict.reason else "cannot be verified"
+        raise UsageError(
+            f"the seed {place} {problem}: {verdict.message}" + (f"; on {verdict.case}" if verdict.case else "")
+        )
 
 
 def prove(pool: Graders, drafts: Sequence[Draft]) -> Iterator[Entry | None]:

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from triton_mutate.grader import triton_api
 from triton_mutate.grader.live.simulation import simulate
+from triton_mutate.grader.processes import usable_cores
 from triton_mutate.grader.settings import Device
 from triton_mutate.grader.verdict import UsageError
 from triton_mutate.mutator.fault import Kind, all_faults
@@ -59,7 +60,7 @@ def test_mutants(plan: Plan, report: Callable[[Site, Outcome], None]) -> None:
     live = None if on_gpu else simulate()
     if live:
         live.whole_storage = plan.whole_storage
-    cores = len(os.sched_getaffinity(0))
+    cores = usable_cores()
     (plan.out / "logs").mkdir(parents=True, exist_ok=True)
     log = plan.out / "logs" / "pytest.log"
     workers = Workers(

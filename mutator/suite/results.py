@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from triton_mutate.grader.journal import Journal
+from triton_mutate.grader.storage import Journal
 
 VERSION = 1
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import libcst as cst
 
+from triton_mutate.grader.processes import usable_cores
 from triton_mutate.grader.verdict import UsageError
 from triton_mutate.mutator.fault import all_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
@@ -59,7 +60,7 @@ class Scanned:
 
 def scan(paths: Sequence[Path], faults: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[Scanned]:
     files = [file for file in _python_files(paths) if not any(fnmatch.fnmatch(str(file), each) for each in exclude)]
-    cores = len(os.sched_getaffinity(0))
+    cores = usable_cores()
     if len(files) < _WORTH_WORKERS or cores == 1:
         yield from (scan_file(file, faults) for file in files)
         return

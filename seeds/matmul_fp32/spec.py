@@ -6,6 +6,7 @@ from triton_mutate.seeds import (
 )
 from triton_mutate.seeds.families import (
     MATMUL_RULES,
+    gemm_of,
     matmul_cases,
     matmul_limits,
     matmul_sweep,
@@ -27,5 +28,6 @@ Both are finite fp32. {MATMUL_RULES}""",
     timing=[case(2048, 2048, 2048), case(512, 4096, 4096), case(4096, 4096, 1024)],
     limits=matmul_limits(case),
     sweep=matmul_sweep(case),
+    gemm=gemm_of(case, "float32"),
     torch_equivalent=lambda torch, a, b: a @ b,
 )

@@ -10,6 +10,7 @@ from triton_mutate.seeds import (
 )
 from triton_mutate.seeds.families import (
     MATMUL_RULES,
+    gemm_of,
     matmul_cases,
     matmul_limits,
     matmul_sweep,
@@ -31,5 +32,6 @@ SPEC = Spec(
     timing=[case(*sizes, b=TRANSPOSED) for sizes in [(512, 4096, 4096), (512, 12288, 4096), (4096, 4096, 4096)]],
     limits=[*matmul_limits(case)[:2], case(32, 32, 2**16)],
     sweep=matmul_sweep(case),
+    gemm=gemm_of(case, "int8"),
     torch_equivalent=lambda torch, a, b: torch._int_mm(a, b),
 )

@@ -2,6 +2,7 @@ from triton_mutate.seeds import TRANSPOSED, Case, Host, Spec
 from triton_mutate.seeds.families import (
     MATMUL_RULES,
     bfloat16_products,
+    gemm_of,
     matmul_cases,
     matmul_limits,
     matmul_sweep,
@@ -30,5 +31,6 @@ Both are finite fp16 or both finite bf16. {MATMUL_RULES}""",
     limits=matmul_limits(matrix_pair),
     sweep=matmul_sweep(matrix_pair),
     host=Host.COPY | Host.SUM,
+    gemm=gemm_of(matrix_pair, "float16", "bfloat16"),
     torch_equivalent=lambda torch, a, b: a @ b,
 )

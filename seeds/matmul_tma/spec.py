@@ -26,6 +26,11 @@ def cases(tile: int) -> list[Case]:
     ]
 
 
+def gemm(m: int, n: int, k: int, dtype: str, a: Layout, b: Layout) -> Case | None:
+    is_covered = dtype in ("float16", "bfloat16") and a == b == DENSE and n % 8 == k % 8 == 0
+    return case(m, n, k, dtype=dtype) if is_covered else None
+
+
 SPEC = Spec(
     launcher="launch_matmul_tma",
     family="matmul",
@@ -39,5 +44,6 @@ Each row is contiguous and starts at a multiple of 16 bytes, perhaps after a gap
     timing=[case(*sizes, dtype="bfloat16") for sizes in [(4096, 4096, 4096), (512, 12288, 4096), (2048, 2048, 2048)]],
     limits=matmul_limits(case),
     sweep=[case(256, 1024, 16 * k) for k in SWEEP],
+    gemm=gemm,
     torch_equivalent=lambda torch, a, b: a @ b,
 )

@@ -118,8 +118,8 @@ FLOATS = {
     "out = tl.load(x_ptr.to(tl.pointer_type(tl.bfloat16)) + 2 * at + 1)": lambda x, y: x.view(torch.bfloat16)[
         :, 1::2
     ].float(),
-    "out = tl.load(x_ptr.to(tl.pointer_type(tl.int64)) + at // 2).to(tl.int32).to(tl.float32, bitcast=True)": lambda x, y: (
-        x[:, ::2].repeat_interleave(2, 1)
+    "out = tl.load(x_ptr.to(tl.pointer_type(tl.int64)) + at // 2)": lambda x, y: (
+        x.view(torch.int64).repeat_interleave(2, 1).float()
     ),
 }
 

@@ -11,7 +11,7 @@ from triton_mutate.grader.simulator.dtypes import bits, convert, is_float, is_na
 from triton_mutate.grader.simulator.frame import BUILDERS, Frame, Run, implements
 from triton_mutate.grader.simulator.ir import Op
 from triton_mutate.grader.simulator.values import Pointers, Value
-from triton_mutate.grader.verdict import Undecided
+from triton_mutate.grader.verdict import Unsupported
 
 Function = Callable[..., np.ndarray]
 
@@ -174,7 +174,7 @@ def _constant(op: Op) -> Run:
     literal = re.sub(r"\{.*\}", "", op.text).partition(" : ")[0].strip().removeprefix("dense<").removesuffix(">")
     dtype, shape = (op.types[-1].dtype, op.types[-1].shape) if op.types else (np.dtype(bool), ())
     if literal.startswith(("[", '"')):
-        raise Undecided("the simulator lacks constants whose lanes differ")
+        raise Unsupported("the simulator lacks constants whose lanes differ")
     if literal.startswith("0x") and is_float(dtype):
         value = np.array(int(literal, 16), f"u{dtype.itemsize}").view(dtype)
     else:

@@ -9,7 +9,7 @@ from triton_mutate.grader.simulator.frame import Frame, Run, implements
 from triton_mutate.grader.simulator.ir import Op
 from triton_mutate.grader.simulator.ops.arithmetic import Function, fused_multiply_add, multiply_high, special, unsigned
 from triton_mutate.grader.simulator.ops.casts import to_integer
-from triton_mutate.grader.verdict import Undecided
+from triton_mutate.grader.verdict import Unsupported
 
 _AS_IN_NUMPY = (
     "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh atan2 exp exp2 expm1 log log2 log10 log1p sqrt cbrt "
@@ -73,7 +73,8 @@ def _apply(function: Function, dtype: np.dtype) -> Run:
 def _extern(op: Op) -> Run:
     symbol, dtype = op.strings[-1], op.types[-1].dtype
     name = symbol.removeprefix("__nv_").removeprefix("fast_")
-    if symbol.startswith("__nv_"):
+    name = re.sub(r"__ocml_(\w+)_f\d+|__triton_hip_(?:fast_)?(\w+)", r"\1\2", name)  # AMD's names for the same
+    if name != symbol:
         if "_as_" in name:
             return lambda frame, x: x.view(dtype)
         if found := re.fullmatch(r"(?:float|double)2(?:int|ll)_(r[nzdu])", name):
@@ -84,7 +85,7 @@ def _extern(op: Op) -> Run:
         for spelling in (name, bare, bare.removesuffix("f"), *([bare[1:]] if bare != name else [])):
             if spelling in _FUNCTIONS:
                 return _apply(_FUNCTIONS[spelling], dtype)
-    raise Undecided(f"the simulator lacks the external function `{symbol}`")
+    raise Unsupported(f"the simulator lacks the external function `{symbol}`")
 
 
 @implements("tt.elementwise_inline_asm")
@@ -98,6 +99,6 @@ def _inline_ptx(op: Op) -> Run:
         or any(kind.element != "f32" for kind in op.types)
         or op.attribute("packed_element") != "1"
     ):
-        raise Undecided(f"the simulator lacks the inline assembly `{text.strip()[:60]}`")
+        raise Unsupported(f"the simulator lacks the inline assembly `{text.strip()[:60]}`")
     order, run = [int(each) - 1 for each in re.findall(r"\d", found[2])], _apply(_FUNCTIONS[name], op.types[-1].dtype)
     return lambda frame, *operands: run(frame, *(operands[index] for index in order))

@@ -12,7 +12,7 @@ from triton_mutate.grader.simulator.ir import Op, Type
 from triton_mutate.grader.simulator.ops.arithmetic import unsigned
 from triton_mutate.grader.simulator.races import Use
 from triton_mutate.grader.simulator.values import Pointers, lanes
-from triton_mutate.grader.verdict import Failure, Reason, Undecided
+from triton_mutate.grader.verdict import Failure, Reason, Unsupported
 
 _UPDATES: dict[str, Callable[..., np.ndarray]] = {
     "add": np.add,
@@ -152,7 +152,7 @@ def _descriptor_store(op: Op) -> Run:
     combine = None
     if op.name == "tt.descriptor_reduce":
         if op.words[0] not in _UPDATES:
-            raise Undecided(f"the simulator lacks the descriptor reduction `{op.words[0]}`")
+            raise Unsupported(f"the simulator lacks the descriptor reduction `{op.words[0]}`")
         combine = _UPDATES["u" * (op.words[0] in ("min", "max") and "xui" in op.text) + op.words[0]]
 
     def run(frame: Frame, rows: np.ndarray, *operands: np.ndarray) -> None:

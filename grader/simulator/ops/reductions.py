@@ -12,7 +12,7 @@ from triton_mutate.grader.simulator.frame import Frame, Run, implements
 from triton_mutate.grader.simulator.ir import Op
 from triton_mutate.grader.simulator.ops.arithmetic import FLOAT, INTEGER
 from triton_mutate.grader.simulator.values import full, lanes
-from triton_mutate.grader.verdict import Undecided
+from triton_mutate.grader.verdict import Unsupported
 
 _ASSOCIATIVE = {
     np.add,
@@ -93,7 +93,7 @@ def _scan(op: Op) -> Run:
 @implements("tt.map_elementwise")
 def _map(op: Op) -> Run:
     if op.attribute("pack") != "1" or len(op.regions[0]) > 1:
-        raise Undecided("the simulator lacks `tl.map_elementwise` with packing or early returns")
+        raise Unsupported("the simulator lacks `tl.map_elementwise` with packing or early returns")
 
     def run(frame: Frame, *operands: np.ndarray) -> Any:
         results = _apply_region(op, frame, [full(each, op.types[0].shape, len(frame.programs)) for each in operands])

@@ -88,6 +88,11 @@ def _reshape(op: Op) -> Run:
     return _rearranging(op, lambda x: x.reshape(len(x), *op.types[-1].shape))
 
 
+@implements("ttg.convert_layout")
+def _convert_layout(op: Op) -> Run:
+    return lambda frame, x: x
+
+
 @implements("tt.unsplat")
 def _unsplat(op: Op) -> Run:
     return lambda frame, x: Pointers(x.addresses().reshape(-1)) if isinstance(x, Pointers) else x.reshape(-1)

@@ -1,4 +1,4 @@
-"""A file of JSON lines that only grows, so that an interrupted run can go on where it stopped."""
+"""How the product keeps files: each with a format version, and never half written."""
 
 import fcntl
 import os
@@ -18,7 +18,7 @@ class _Versioned(msgspec.Struct):
 
 
 class Journal(Generic[Row]):
-    """Each row is written whole or, after a kill or on a full disk, counts as not written at all."""
+    """JSON lines that only grow, so that a run can resume. After a kill or on a full disk, a row is whole or absent."""
 
     def __init__(self, path: Path, kind: type[Row], version: int) -> None:
         self.path, self._kind, self._version = path, kind, version
@@ -53,13 +53,39 @@ def read_rows(path: Path, kind: type[Row], version: int, may_be_torn: bool = Fal
             for number, line in enumerate(file, 1):
                 if not line.strip() or (may_be_torn and not line.endswith("\n") and _is_torn(line.encode())):
                     continue
-                try:
-                    if (found := msgspec.json.decode(line, type=_Versioned).version) != version:
-                        raise UsageError(f"{path} has format version {found}; upgrade triton-mutate to read it")
-                    yield msgspec.json.decode(line, type=kind)
-                except (msgspec.DecodeError, RecursionError) as error:
-                    raise UsageError(f"{path}, line {number}: {error}") from None
+                yield _decode(line, kind, version, f"{path}, line {number}")
     except FileNotFoundError:
         return
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_document(path: Path, kind: type[Row], version: int) -> Row | None:
+    """A JSON file that this product wrote, or None if there is none."""
+    return _decode(path.read_text("utf-8-sig", "replace"), kind, version, str(path)) if path.exists() else None
+
+
+def write_document(path: Path, document: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def _decode(text: str, kind: type[Row], version: int, where: str) -> Row:
+    try:
+        if (found := msgspec.json.decode(text, type=_Versioned).version) != version:
+            raise UsageError(f"{where} has format version {found}; upgrade triton-mutate to read it")
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{where}: {error}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave the old file or the new one, whatever happens."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,46 @@
+"""Runs the cases on a GPU under compute-sanitizer, for kernels that use something which the simulator lacks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from triton_mutate.grader.data import distinct_values
+from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.gpu.device import Timer
+from triton_mutate.grader.gpu.jobs import Check, Faulted
+from triton_mutate.grader.gpu.measure import binaries_of
+from triton_mutate.grader.record.recording import Recording
+from triton_mutate.grader.simulator.memory import Allocation
+from triton_mutate.grader.trace import Call
+from triton_mutate.grader.verdict import Failure, Undecided
+
+
+class SanitizedReplay:
+    """Takes a `Simulation`'s place. It sees accesses that leave an allocation, but no race that does not fire."""
+
+    def __init__(self, gpu: Timer, recording: Recording, deadline: Deadline) -> None:
+        self.paths: set[object] = set()
+        self._gpu, self._recording, self._deadline = gpu, recording, deadline
+
+    def replay(self, call: Call, inputs: list[Allocation], earlier: Sequence[Allocation] = ()) -> list[Allocation]:
+        own = list(enumerate(call.buffers))[len(inputs) :]
+        kept = {number: earlier[each.kept] for number, each in own if each.kept is not None and earlier}
+        given = tuple((each.view, distinct_values(each).tobytes()) for each in inputs if each.view)
+        job = Check(
+            call,
+            given,
+            {number: each.data for number, each in kept.items()},
+            binaries_of(self._recording, call.launches),
+        )
+        with self._deadline.paused():
+            reply = self._gpu.run(job, self._deadline.seconds)
+        if isinstance(reply, Faulted):
+            raise Failure(reply.reason, reply.message) if reply.reason else Undecided(reply.message)
+        memory = list(inputs)
+        for (number, _), content in zip(own, reply, strict=True):
+            memory.append(kept.get(number) or Allocation("a tensor", np.empty_like(content), 1))
+            memory[-1].data[...] = content
+        return memory
+
+    def sample(self, call: Call, inputs: list[Allocation]) -> set[object]:
+        return set()

@@ -1,0 +1,91 @@
+"""Gives each student of a roster exercises of their own, in folders that hold no answers."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from triton_mutate.grader import assignments
+from triton_mutate.grader.assignments import Student, read_assignments
+from triton_mutate.grader.manifest import Entry, read_manifest
+from triton_mutate.grader.storage import write_document
+from triton_mutate.grader.tables import read_table
+from triton_mutate.grader.verdict import UsageError
+from triton_mutate.mutator.exercises.folder import hand_out, write_exercises
+
+_IDS = ("id", "sid", "student id", "username", "email", "e-mail", "email address")
+_NAMES = ("name", "full name", "student", "student name")
+
+
+def read_roster(path: Path) -> dict[str, str]:
+    """Each student's name, by an id: from an id or email column if there is one, and else the name itself."""
+    known = {*_IDS, *_NAMES, "last name"}
+    students: dict[str, str] = {}
+    for line, row in read_table(path, lambda names: not known.isdisjoint(names), "a column called name, id or email"):
+        name = next(
+            filter(None, map(row.get, _NAMES)), f"{row.get('first name', '')} {row.get('last name', '')}".strip()
+        )
+        key = " ".join(next(filter(None, map(row.get, _IDS)), name).split())
+        if not key or key.casefold() in students:
+            raise UsageError(
+                f"{path}, line {line}: "
+                + (f"{key!r} is there twice; give each student an id" if key else "the student has no name or id")
+            )
+        students[key.casefold()] = name or key
+    if not students:
+        raise UsageError(f"{path} lists no students")
+    return students
+
+
+def assign(roster: dict[str, str], entries: Sequence[Entry], each: int, out: Path, seed: int) -> list[Student]:
+    """Write `out/key` and `out/handouts`. Students who have exercises already keep them.
+
+    Every student's first exercise is of one op and difficulty, and so is the second, and so on.
+    """
+    groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[entry.op, entry.difficulty].append(entry)
+    rank = Counter[str]()
+    ranked = []
+    for (op, _), group in sorted(groups.items(), key=lambda pair: -len(pair[1])):
+        ranked.append((rank[op], group))
+        rank[op] += 1
+    slots = [
+        group for turn in range(each) for _, group in sorted(ranked, key=lambda pair: pair[0]) if len(group) > turn
+    ][:each]
+    if len(slots) < each:
+        raise UsageError(f"there are only {len(entries)} such exercises, and each student needs {each}")
+    key = out / "key"
+    key.mkdir(parents=True, exist_ok=True)
+    with FileLock(out / ".lock"):
+        record = read_assignments(key)
+        used = Counter(name for student in record.students.values() for name in student.exercises)
+        for name in sorted(roster.keys() - record.students.keys()):
+            rng, chosen = random.Random(f"{seed} {name}"), list[str]()
+            for group in slots:
+                chosen.append(
+                    min(
+                        (entry.id for entry in group if entry.id not in chosen), key=lambda id: (used[id], rng.random())
+                    )
+                )
+                used[chosen[-1]] += 1
+            record.students[name] = Student(
+                roster[name], _folder(name, {each.folder for each in record.students.values()}), chosen
+            )
+        write_exercises(key, [entry for entry in entries if used[entry.id]])
+        write_document(key / assignments.FILE_NAME, record)
+        stored, students = read_manifest(key), [record.students[name] for name in roster]
+        for student in students:
+            for name in student.exercises:
+                hand_out(stored[name], key, out / "handouts" / student.folder)
+    return students
+
+
+def _folder(name: str, taken: set[str]) -> str:
+    base = re.sub(r"[^\w@.-]+", "-", name).strip(".-")[:60] or "student"
+    return next(
+        each for each in (base, *(f"{base}-{number}" for number in range(2, len(taken) + 3))) if each not in taken
+    )

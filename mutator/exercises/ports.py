@@ -1,0 +1,41 @@
+"""Exercises that hand over a correct seed, to be written again in Gluon."""
+
+import hashlib
+import re
+from importlib import metadata
+
+from triton_mutate.grader.candidate import Candidate, header
+from triton_mutate.grader.grading import Extras, Grader
+from triton_mutate.grader.manifest import Difficulty, Entry, Evidence
+from triton_mutate.grader.verdict import Reason, Task
+from triton_mutate.mutator.exercises.proof import require_sound
+from triton_mutate.seeds import Op
+
+
+def make_port(grader: Grader, op: Op) -> Entry:
+    source = header(op, Task.PORT) + op.source
+    result = grader.examine(Candidate(source.encode(), op, Task.DEBUG), timed=False, extras=Extras(explain=True))
+    require_sound(op, result)
+    compiled = [each for each in result.compiled if each.side == "seed"]
+    sections = (
+        [
+            f"// {each.kernel} for {result.target}, on the largest timing shape: {each.config}",
+            *re.findall(r"^#(?!loc).*", each.listings["ttgir"], re.MULTILINE),
+        ]
+        for each in compiled
+    )
+    return Entry(
+        id=f"{op.name}-{hashlib.sha256(source.encode()).hexdigest()[:8]}",
+        op=op.name,
+        op_folder=None if op.built_in else str(op.folder),
+        task=Task.PORT,
+        difficulty=Difficulty.MEDIUM if all(each.tensor_cores == "none" for each in compiled) else Difficulty.HARD,
+        changes=(),
+        evidence=Evidence(Reason.NOT_TRITON, "this task asks for Gluon, and the kernel is plain Triton"),
+        target=result.target,
+        triton=metadata.version("triton"),
+        digest=result.digest,
+        source=source,
+        solution="",
+        layouts="\n\n".join(map("\n".join, sections)),
+    )

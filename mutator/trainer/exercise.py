@@ -1,0 +1,100 @@
+"""What a learner can do with one exercise, in the loop or outside it."""
+
+import difflib
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_mutate.grader.manifest import Entry, find_entry
+from triton_mutate.grader.paths import EXERCISE_FILE
+from triton_mutate.grader.storage import write_atomically
+from triton_mutate.grader.verdict import Outcome, UsageError, Verdict
+from triton_mutate.mutator.exercises.readme import fenced
+from triton_mutate.mutator.fault import find_fault
+from triton_mutate.mutator.sheets import facts
+from triton_mutate.mutator.trainer.progress import Attempt, State, changing_progress, code_digest, read_progress
+
+_PORT_HINTS = (
+    "Gluon is Triton with the layouts written out. Start from the layouts in the README.",
+    "Import `gluon` from `triton.experimental` and its `language` as `gl`, and use `@gluon.jit`.",
+    "Pass a `gl.BlockedLayout` to each `gl.arange`, with as many warps as the launch has.",
+)
+
+
+@dataclass(frozen=True)
+class Exercise:
+    root: Path  # the folder with the manifest
+    entry: Entry
+
+    @classmethod
+    def at(cls, path: Path) -> "Exercise":
+        """An exercise by its file or its folder, or the current one of a course by the course's folder."""
+        folder = path.parent if path.is_file() else path
+        if entry := find_entry(folder.resolve()):
+            return cls(folder.resolve().parent, entry)
+        if (current := read_progress(folder).current) and (entry := find_entry(folder / current)):
+            return cls(folder, entry)
+        raise UsageError(
+            f"{path} is no exercise with a manifest beside it, and no course that `mutate train` has started"
+        )
+
+    @property
+    def file(self) -> Path:
+        return self.root / self.entry.id / EXERCISE_FILE
+
+    @property
+    def hints(self) -> list[str]:
+        """From vague to exact. Line numbers are those of the untouched file."""
+        each = [
+            [hint.format(line=change.line) for hint in find_fault(change.fault).hints] for change in self.entry.changes
+        ]
+        return list(itertools.chain(*zip(*each, strict=True))) or list(_PORT_HINTS)
+
+    def take_hint(self) -> list[str]:
+        """One more than last time, with the earlier ones."""
+        with changing_progress(self.root) as progress:
+            work = progress.on(self.entry.id)
+            work.hints = min(work.hints + 1, len(self.hints))
+        return self.hints[: work.hints]
+
+    @property
+    def solution(self) -> str:
+        """The original fault and its sheet, as Markdown."""
+        if not self.entry.solution:
+            raise UsageError("a port has no stored solution")
+        rows = list(
+            difflib.unified_diff(self.entry.source.splitlines(), self.entry.solution.splitlines(), n=0, lineterm="")
+        )
+        undo = fenced("\n".join(row for row in rows[2:] if not row.startswith("@@")), "diff")
+        faults = [(change.line, find_fault(change.fault)) for change in self.entry.changes]
+        sheets = (f"**{fault.name}**, on line {line}. {fault.summary}\n\n{facts(fault)}" for line, fault in faults)
+        return "\n".join([*sheets, f"This undoes it:\n\n{undo}\n"])
+
+    def note(self, source: bytes, verdict: Verdict) -> int | None:
+        """Save an attempt. If it repeats one that failed, return that one's number."""
+        digest = code_digest(source)
+        with changing_progress(self.root) as progress:
+            work = progress.on(self.entry.id)
+            if verdict.verdict is Outcome.PASS:
+                work.state = State.PASSED
+            if verdict.verdict is not Outcome.FAIL or digest == code_digest(self.entry.source.encode()):
+                return None
+            earlier = [attempt.digest for attempt in work.failed]
+            if digest not in earlier:
+                work.failed.append(
+                    Attempt(digest, str(verdict.reason), verdict.message, source.decode(errors="replace"))
+                )
+        return earlier.index(digest) + 1 if digest in earlier else None
+
+    def reset(self) -> Path | None:
+        """Restore the untouched file. Returns where the learner's version was kept, if it differed."""
+        copy, original = None, self.entry.source.encode()
+        if self.file.exists() and (theirs := self.file.read_bytes()) != original:
+            names = (self.file.with_name(f"fix.{number}.py") for number in itertools.count(1))
+            copy = next(name for name in names if not name.exists())
+            write_atomically(copy, theirs)
+        self.file.parent.mkdir(exist_ok=True)
+        write_atomically(self.file, original)
+        with changing_progress(self.root) as progress:
+            progress.on(self.entry.id).state = State.OPEN
+        return copy
