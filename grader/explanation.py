@@ -39,7 +39,7 @@ class Compiled:
 
 
 def explained_case(spec: Spec) -> Case:
-    return max(spec.timing, key=lambda case: case.numel)
+    return max(spec.timing, key=lambda case: (case.numel, max(case.sizes, default=0)))
 
 
 def explain(side: str, spec: Spec, recording: Recording) -> list[Compiled]:

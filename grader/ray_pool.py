@@ -22,6 +22,9 @@ class RayPool(Graders):
             import ray
         except ImportError:
             raise UsageError("--ray needs Ray; install triton-mutate with its `ray` extra") from None
+        driver: Any = ray._private.worker  # it would print the cluster's troubles among our results
+        show = driver.print_to_stdstream
+        driver.print_to_stdstream = lambda data, **options: show(data | {"is_err": True}, **options)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError, RuntimeError) as error:

@@ -66,7 +66,8 @@ def grade_all(folder, sources, *options):
 
 def through_shared_memory(*pairs):
     """A Gluon kernel that the simulator cannot run."""
-    staged = """    staged = gl.allocate_shared_memory(x_ptr.dtype.element_ty, [BLOCK], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+    staged = """    plain: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
+    staged = gl.allocate_shared_memory(x_ptr.dtype.element_ty, [BLOCK], plain)
     staged.store(gl.load(x_ptr + i * sx, i < n))
     gl.store(out_ptr + i, staged.load(layout) + gl.load("""
     return edited(

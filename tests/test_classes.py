@@ -96,7 +96,7 @@ def test_one_submission_is_graded_by_the_key_whatever_it_brings(dealt, tmp_path)
     "text",
     [
         "name,email\nStudent A,a@example.org\nStudent B,b@example.org\n",
-        "\ufeffClass list\r\n\r\nFirst Name;Last Name;EMAIL\r\nStudent;A;A@example.org\r\n;;\r\nStudent;B;b@example.org\r\n",
+        "\ufeffClass\r\n\r\nFirst Name;Last Name;EMAIL\r\nStudent;A;A@example.org\r\n;;\r\nStudent;B;b@example.org",
         'Email\tFull_Name\n a@example.org \t"Student A"\nb@example.org\tStudent B',
     ],
 )

@@ -91,7 +91,9 @@ def simulate(script):
     ],
 )
 def test_explain(tmp_path, target, instruction):
-    (fix := tmp_path / "fix.py").write_text(edited("matmul_2d/one_config", "128, 128, 64", "64, 64, 32, num_stages=1"))
+    (fix := tmp_path / "fix.py").write_text(
+        edited("matmul_2d/one_config", "128, 128, 64", "128, 128, 16, num_stages=1")
+    )
     (row,) = rows(
         run("grade", fix, "--explain", "--target", target, "--dump-ir", tmp_path / "ir", "--device", "cpu", "--json")
     )
@@ -116,7 +118,7 @@ def test_explain(tmp_path, target, instruction):
     }
 
 
-def test_explain_shows_spills_and_narrow_loads(tmp_path):
+def test_explain_shows_spills(tmp_path):
     (fix := tmp_path / "fix.py").write_text(edited("softmax_row", "num_warps=num_warps", "num_warps=1"))
     mine, seed = rows(run("grade", fix, "--explain", "--device", "cpu", "--json"))[0]["explain"]
     assert mine["spilled_bytes"] > seed["spilled_bytes"]

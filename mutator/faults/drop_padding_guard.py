@@ -1,7 +1,6 @@
 """Let the lanes past an edge take part in a result."""
 
-from triton_mutate.grader.verdict import Reason
-from triton_mutate.mutator.fault import Fault, Kind, Sites
+from triton_mutate.mutator.fault import MISCOMPUTED, Fault, Kind, Sites
 from triton_mutate.mutator.syntax.roles import number, selections
 from triton_mutate.mutator.syntax.source import Source
 
@@ -15,7 +14,7 @@ def sites(source: Source) -> Sites:
 FAULT = Fault(
     sites=sites,
     kind=Kind.PADDING_LEAK,
-    predicts=(Reason.WRONG_VALUES,),
+    predicts=MISCOMPUTED,
     symptom="Right when the tile divides the size. Otherwise a sum, a variance or a softmax is off.",
     cause=("A masked load fills its spare lanes, but arithmetic changes them: `0 - mean` and `exp(0)` are not zero."),
     fix="Put the neutral value back with `tl.where` just before the lanes are combined.",
