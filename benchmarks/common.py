@@ -1,6 +1,5 @@
 """What the benchmarks share."""
 
-import argparse
 import os
 import subprocess
 import sys
@@ -78,8 +77,3 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
             flush=True,
         )
     print()
-
-
-def peer_path(options: argparse.Namespace) -> dict[str, str]:
-    """The environment in which ttsem can be imported."""
-    return {"PYTHONPATH": options.ttsem}

@@ -55,7 +55,7 @@ def run_exercise(entry: Entry) -> str:
     if case is None:
         return ""
     problem = None if case in op.spec.limits else Problem(op.spec, case, np.random.default_rng(0))
-    for _ in [None] if "autotuner runs" in evidence.message else native.each_config(module):
+    for _ in [None] if "only in a call where the autotuner" in evidence.message else native.each_config(module):
         for _ in range(20 if evidence.reason is Reason.RACE else 1):
             arguments = native.arguments(case, problem)
             tensors = [each for each in arguments if torch.is_tensor(each)]

@@ -87,6 +87,7 @@ def row_cases(case: Callable[..., Case], tile: int) -> list[Case]:
         case(9, 37, values=Normal(-300, 3)),
         case(9, 37, values=Normal(0, 80)),
         case(9, 37, values=Normal(0, 1e-3)),
+        case(9, 48, dtype="float16", values=Normal(0, 200)),
         case(9, 200, dtype="bfloat16", values=Normal(-1e6, 1e5)),
         case(min(2 * tile, 1024) + 3, 35),
         case(3, min(tile + 1, MAX_COLUMNS), values=rising),

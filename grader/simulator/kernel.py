@@ -3,14 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from triton_mutate.grader.simulator import ops
-from triton_mutate.grader.simulator.blocks import Waiting, finish
+from triton_mutate.grader.simulator.blocks import Waiting, finish, run_block
 from triton_mutate.grader.simulator.frame import Conduct, Frame, Running
-from triton_mutate.grader.simulator.ir import Module, Op, read_module, walk
+from triton_mutate.grader.simulator.ir import Block, Function, Module, Op, read_module, walk
 from triton_mutate.grader.simulator.memory import Allocation, owner_of
 from triton_mutate.grader.simulator.provenance import ANYWHERE, parameter_uses
 from triton_mutate.grader.simulator.races import Detector, Use
@@ -49,6 +49,23 @@ class Executable:
                     uses[allocation] |= self.parameter_uses[index]
         return uses
 
+    def _one_by_one(self, frame: Frame, arguments: Sequence[Value]) -> Iterator[Waiting]:
+        """Run programs in step up to where they may first wait, and yield the rest of each one."""
+        opening, rest = self._parts
+        finish(run_block(opening, frame, arguments))
+        for row in range(len(frame.programs)):
+            yield ops.control.run_function(rest, frame.narrowed(np.array([row]), frame.values), ())
+
+    @cached_property
+    def _parts(self) -> tuple[Block, Function]:
+        first, *others = self.module.entry.blocks
+        may_wait = (
+            any(each in self.waits or each.name == "tt.call" for each in walk([Block(ops=[op])])) for op in first.ops
+        )
+        cut = next((index for index, waits in enumerate(may_wait) if waits), len(first.ops) - 1)
+        opening = Block(arguments=first.arguments, ops=[*first.ops[:cut], Op("cf.br", [], [], "", [])])
+        return opening, Function([], [Block(ops=first.ops[cut:]), *others])
+
     def launch(
         self,
         grid: tuple[int, int, int],
@@ -65,20 +82,23 @@ class Executable:
             self, grid, allocations, races, 10_000 + 2 * (elements + min(count, _RESIDENT_PROGRAMS)), conduct
         )
 
-        def start(programs: Sequence[int]) -> Waiting:
-            tick(False)
-            numbers = np.arange(programs.start, programs.stop) if isinstance(programs, range) else np.array(programs)
-            return ops.control.run_function(self.module.entry, Frame(running, numbers, {}), arguments)
-
         programs = range(count) if only is None else only
-        batch = 1 if self.waits else max(1, min(_BATCH_LANES // self.module.largest_tensor, 2**14))
+        batch = max(1, min(_BATCH_LANES // self.module.largest_tensor, 2**14))
+
+        def frames() -> Iterator[Frame]:
+            for first in range(0, len(programs), batch):
+                tick(False)
+                some = programs[first : first + batch]
+                yield Frame(
+                    running, np.arange(some.start, some.stop) if isinstance(some, range) else np.array(some), {}
+                )
+
         with np.errstate(all="ignore"):
-            batches = (start(programs[first : first + batch]) for first in range(0, len(programs), batch))
             if self.waits:
-                _take_turns(batches)
+                _take_turns(each for frame in frames() for each in self._one_by_one(frame, arguments))
             else:
-                for each in batches:
-                    finish(each)
+                for frame in frames():
+                    finish(ops.control.run_function(self.module.entry, frame, arguments))
         for allocation in allocations.values():
             allocation.settle()
         return running.paths
