@@ -28,7 +28,8 @@ from kernelbench.eval import eval_kernel_against_ref
 for task, answer in json.load(open(sys.argv[1])):
     started = time.perf_counter()
     precision = next(getattr(torch, name) for name in ("bfloat16", "float16", "float32") if f"torch.{name}" in task)
-    result = eval_kernel_against_ref(task, answer, num_correct_trials=5, num_perf_trials=100, measure_performance=True, backend="triton", precision=precision)
+    result = eval_kernel_against_ref(task, answer, num_correct_trials=5, num_perf_trials=100,
+                                     measure_performance=True, backend="triton", precision=precision)
     print("@", time.perf_counter() - started, result and result.correctness)
 """
 
@@ -73,7 +74,8 @@ def batch(idle: dict[str, float], folder: Path, kernelbench: str | None) -> None
     verdicts = [json.loads(line) for line in result.stdout.splitlines()]
     drifts = [row["speed"]["ratio"] / idle[row["op"]] - 1 for row in verdicts if row["speed"]]
     print(
-        f"{len(verdicts)} verdicts, {len(drifts)} timed; against the idle ratios, from {min(drifts):+.2%} to {max(drifts):+.2%}\n"
+        f"{len(verdicts)} verdicts, {len(drifts)} timed; "
+        f"against the idle ratios, from {min(drifts):+.2%} to {max(drifts):+.2%}\n"
     )
     rows = [["ours, start-up included", ours, 1.0]]
     if kernelbench:
@@ -90,7 +92,8 @@ def workloads(file: str) -> None:
     result = run(command("grade", ROOT / "tests/repairs/matmul_2d/one_config.py", "--shapes", file, "--json"))
     row = json.loads(result.stdout or sys.exit(result.stderr))
     print(
-        f"{row['speed'] and len(row['speed']['shapes'])} workloads in {time.perf_counter() - started:.0f} s: {row['message']}\n"
+        f"{row['speed'] and len(row['speed']['shapes'])} workloads in {time.perf_counter() - started:.0f} s: "
+        f"{row['message']}\n"
     )
 
 

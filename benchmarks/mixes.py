@@ -19,6 +19,8 @@ _TORCH = {
     "softmax_row": "x.softmax(1)",
     "matmul_2d": "a @ b",
 }
+_MODEL = "\nimport torch\n\nclass {}(torch.nn.Module):\n    def forward(self, {}):\n        return {}\n"
+_INPUTS = "\ndef get_inputs():\n    return [{}]\n\ndef get_init_inputs():\n    return []\n"
 
 
 def exercises(folder: Path, *options: object) -> list[Entry]:
@@ -51,7 +53,7 @@ def write_replies(path: Path, pairs: list[tuple[Entry, str]]) -> Path:
 
 
 def as_kernelbench(name: str, source: str, large: bool) -> tuple[str, str]:
-    """A task and its answer. It has one shape: one of the op's timing shapes if `large`, and else a small ragged one."""
+    """A task and its answer, at one shape: one of the op's timing shapes if `large`, and else a small ragged one."""
     spec = load_op(name).spec
     case = (
         spec.timing[-4]
@@ -59,6 +61,6 @@ def as_kernelbench(name: str, source: str, large: bool) -> tuple[str, str]:
         else spec.cases(128)[8 if name == "matmul_2d" else 2 if name in list(_TORCH)[:3] else 5]
     )
     inputs = ", ".join(f"torch.rand({each.shape}).to(torch.{each.dtype})" for each in case.tensors.values())
-    model = "\nclass {}(torch.nn.Module):\n    def forward(self, " + ", ".join(case.tensors) + "):\n        return {}\n"
-    task = f"import torch\n{model.format('Model', _TORCH[name])}\ndef get_inputs():\n    return [{inputs}]\n\ndef get_init_inputs():\n    return []\n"
-    return task, source + model.format("ModelNew", f"{spec.launcher}({', '.join(case.tensors)})")
+    arguments = ", ".join(case.tensors)
+    task = _MODEL.format("Model", arguments, _TORCH[name]) + _INPUTS.format(inputs)
+    return task, source + _MODEL.format("ModelNew", arguments, f"{spec.launcher}({arguments})")

@@ -39,7 +39,8 @@ def main(options: argparse.Namespace) -> None:
         rows = [json.loads(line) for line in kept.read_text().splitlines()]
     quarters = [sorted(memory[len(memory) * part // 4 : len(memory) * (part + 1) // 4]) for part in range(4)]
     print(
-        f"{len(rows)} verdicts for {len({row['row'] for row in rows})} rows: {dict(Counter(row['reason'] or row['verdict'] for row in rows))}\n"
+        f"{len(rows)} verdicts for {len({row['row'] for row in rows})} rows: "
+        f"{dict(Counter(row['reason'] or row['verdict'] for row in rows))}\n"
     )
     table(
         ["Quarter of the second run", "1", "2", "3", "4"],

@@ -33,11 +33,11 @@ def main(options: argparse.Namespace) -> None:
                 ):
                     (folder / file).write_text(text)
                 judged = run(
-                    [sys.executable, "-m", "ttsem", "judge", "task.py", "answer.py", "--json"],
+                    [sys.executable, "-m", "ttsem", "judge", "task.py", "answer.py", "--json", "--scale", "none"],
                     folder,
                     PYTHONPATH=options.ttsem,
                 )
-                verdicts[json.loads(judged.stdout or sys.exit(judged.stderr))["verdict"]] += 1
+                verdicts[json.loads(judged.stdout or sys.exit(judged.stderr))["full"]["verdict"]] += 1
             theirs = 12 / (time.perf_counter() - started)
             rows.append(["ttsem's judge, one at a time", dict(verdicts), theirs, ours / theirs])
     table(["Grader", "Verdicts", "A second, per core", "Ours / this"], rows)

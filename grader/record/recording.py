@@ -52,6 +52,14 @@ class Recording:
     def close(self) -> None:
         self._worker.close()
 
+    @property
+    def recorded(self) -> dict[Invoke, list[Trace]]:
+        return {request: answer for request, answer in self._answers.items() if not isinstance(answer, Stop)}
+
+    def recall(self, recorded: dict[Invoke, list[Trace]]) -> None:
+        """Take over what an earlier recording of the same source found."""
+        self._answers.update(recorded)
+
     def ahead(self, cases: Sequence[Case]) -> Iterator[Case]:
         """Go through the cases, with the next few being recorded meanwhile."""
         for index, case in enumerate(cases):
