@@ -45,6 +45,7 @@ def check(name: str, file: str) -> None:
         for got, wanted in zip(call(Path(file).read_text(), arguments), expected, strict=True):
             assert got.shape == wanted.shape
             assert torch.allclose(got.double().cpu(), wanted.double().cpu(), rtol=1e-2, atol=1e-2)
+    os._exit(0)  # a fork of a pool's thread fails if it shuts down the usual way
 
 
 def flags(pair: list[str]) -> bool:

@@ -53,7 +53,7 @@ def run_exercise(entry: Entry) -> str:
     cases = (each for power in range(4, 16) for each in op.spec.cases(2**power))
     case = next((each for each in (*cases, *op.spec.limits, *op.spec.timing) if str(each) == evidence.case), None)
     if case is None:
-        return ""
+        return "not run, since the grader derived its case"
     problem = None if case in op.spec.limits else Problem(op.spec, case, np.random.default_rng(0))
     for _ in [None] if "only in a call where the autotuner" in evidence.message else native.each_config(module):
         for _ in range(20 if evidence.reason is Reason.RACE else 1):
@@ -126,7 +126,7 @@ def observe(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
             raise RuntimeError(output)
         for part in output.split("\n@@ ")[1:]:
             result = re.search(r"@shown (.*)", part)
-            invalid = re.search(r"Invalid __\w+__ \w+|[Mm]isaligned|Out-of-range", part)
+            invalid = re.search(r"Invalid __\w+__ \w+|[Mm]isaligned|Out-of-range|cudaError\w+|CUDA_ERROR_\w+", part)
             if not (result or invalid) and part.split()[0] != left[0]:  # an earlier fault may have killed it
                 break
             shown[part.split()[0]] = (

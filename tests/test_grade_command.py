@@ -97,7 +97,6 @@ def test_bad_programs_get_verdicts(tmp_path):
 
 def test_any_file_that_python_accepts_gets_the_same_verdict(tmp_path):
     def savings(source):
-        accented = source.replace("The rectified", "Thé rectified")
         return {
             "bom": source.encode("utf-8-sig"),
             "crlf": source.replace("\n", "\r\n"),
@@ -105,9 +104,7 @@ def test_any_file_that_python_accepts_gets_the_same_verdict(tmp_path):
             "tabs": source.replace("    ", "\t"),
             "no_last_newline": source.rstrip(),
             "form_feed": source.replace("\n\n\n", "\n\f\n\n"),
-            "latin_1": accented.replace('"""\n\n', '"""\n# coding: latin-1\n', 1)
-            .replace(accented.partition("\n")[0], "# é")
-            .encode("latin-1"),
+            "latin_1": ("# coding: latin-1\n# é\n" + source.partition("\n\n")[2]).encode("latin-1"),
             "triton": source,
             "future": source.replace('"""\n\n', '"""\nfrom __future__ import annotations\n', 1),
         }

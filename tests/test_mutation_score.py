@@ -38,6 +38,7 @@ EQUIVALENT = {
     ("layer_norm_backward", "wrong_fill_value", " x = "): "padded x is multiplied by dy, which is zero there",
     ("layer_norm_backward", "wrong_fill_value", "dy = "): "padded dy meets a zero weight, or a masked store",
     ("matmul_2d", "drop_min_bound", "pid % group_size_m"): "it only reorders the tiles of a group",
+    ("matmul_2d", "exceed_shared_memory", "num_stages=16"): "one config still fits, and the autotuner skips the others",
     ("paged_attention", "strip_boundary_mask", "k = "): "masked tokens read page 0, and their scores are replaced",
     ("paged_attention", "wrong_fill_value", "q = "): "it changes only rows that are not stored",
     ("paged_attention", "wrong_fill_value", "k = "): "the scores of padded keys are replaced",

@@ -42,7 +42,7 @@ def test_statuses_and_reports(project):
     assert status_of(found, "drop_reset_to_zero", "") == {"killed"}  # a decorator
     assert status_of(found, "floor_for_cdiv", "gate_kernel") == {"killed"}  # a launcher
     assert status_of(found, "strip_boundary_mask", "bias = ") == {"simulator_only"}
-    assert status_of(found, "zeros_to_empty", "") == {"simulator_only"}
+    assert status_of(found, "zeros_to_empty", "") == {"survived"}  # the only call tunes, which zeroes the buffer
     assert status_of(found, "unscaled_program_id", "cols = ") == {"survived"}
     assert status_of(found, "strip_boundary_mask", "x_ptr + i, 0,") == {"no_coverage"}
     assert status_of(found, "drop_contiguous", "") == {"unchanged"}
