@@ -166,7 +166,9 @@ def test_real_trainers_take_the_exports(folder, tmp_path):
             assert len(loaded[name]) == 12
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    transformers.LlamaForCausalLM(transformers.LlamaConfig(len(tokenizer), **sizes)).save_pretrained(tmp_path / "tiny")
+    transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(
+        tmp_path / "tiny"
+    )
     tokenizer.save_pretrained(tmp_path / "tiny")
     common = {
         "max_steps": 1,
