@@ -19,7 +19,7 @@ from triton_mutate.grader.data import Problem
 from triton_mutate.grader.processes import usable_cores
 from triton_mutate.seeds import load_op
 
-DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"
+DEVICE = "cuda" if "LARGE" in os.environ else "cpu"
 
 
 def check(name: str, file: str) -> None:
