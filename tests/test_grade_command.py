@@ -119,3 +119,20 @@ def test_a_candidates_text_stays_text(tmp_path):
     result = grade(tmp_path, edited("relu", "    return out", "    raise ValueError('[red]a\\x1b[2Jb')"))
     assert "[red]a\\x1b[2Jb" in result.stdout
     assert "\x1b" not in result.stdout
+
+
+def test_limits_refuse_long_before_the_timeout(tmp_path):
+    inner = "    out = torch"
+    ladder = "".join(f"{'    ' * depth}if pid != {depth}:\n" for depth in range(1, 120))
+    past = {
+        "steps": ("8192", edited("relu", "    relu_kernel[", "    while True:\n        relu_kernel[")),
+        "grid": ("grid", edited("relu", "[grid]", "[(1, 2**16)]")),
+        "buffers": ("GiB", edited("relu", inner, "    x.new_zeros(2**35)[:1].copy_(x[:1])\n" + inner)),
+        "nesting": ("indentation", edited("relu", "    tl.store", ladder + "    " * 120 + "tl.store")),
+        "message": ("xxxx", edited("relu", inner, "    print('x' * 10**8)\n    assert 0, 'x' * 10**8\n" + inner)),
+    }
+    verdicts = grade_all(tmp_path, {name: source for name, (_, source) in past.items()}, "--op", "relu")
+    for name, (word, _) in past.items():
+        assert verdicts[name]["verdict"] == ("unverified" if name == "steps" else "fail"), verdicts[name]
+        assert word in verdicts[name]["message"], verdicts[name]
+        assert len(verdicts[name]["message"]) <= 2100
