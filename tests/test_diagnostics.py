@@ -119,7 +119,7 @@ def test_explain(tmp_path, target, instruction):
 
 
 def test_explain_shows_spills(tmp_path):
-    (fix := tmp_path / "fix.py").write_text(edited("softmax_row", "num_warps=num_warps", "num_warps=1"))
+    (fix := tmp_path / "fix.py").write_text(edited("softmax_row", "num_warps=num_warps", "num_warps=16, maxnreg=24"))
     mine, seed = rows(run("grade", fix, "--explain", "--device", "cpu", "--json"))[0]["explain"]
     assert mine["spilled_bytes"] > seed["spilled_bytes"]
 
