@@ -7,7 +7,7 @@ import numpy as np
 from triton_mutate.grader.comparison import Reference, extent
 from triton_mutate.grader.simulator.dtypes import is_float, widen
 from triton_mutate.grader.simulator.memory import Allocation
-from triton_mutate.grader.simulator.replay import array_of, flags_of, input_allocation
+from triton_mutate.grader.simulator.views import array_of, flags_of, input_allocation
 from triton_mutate.grader.trace import View
 from triton_mutate.grader.verdict import Failure, Reason, UsageError
 from triton_mutate.seeds import Case, Spec, Tensor

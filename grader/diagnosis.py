@@ -13,7 +13,8 @@ from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.patterns import Mark
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.reproducer import write_script
-from triton_mutate.grader.simulator.replay import Simulation, array_of, flags_of
+from triton_mutate.grader.simulator.replay import Simulation
+from triton_mutate.grader.simulator.views import array_of, flags_of
 from triton_mutate.grader.trace import Trace
 from triton_mutate.grader.verdict import Failure, Reason, Stop
 from triton_mutate.seeds import Case, Spec

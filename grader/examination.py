@@ -13,8 +13,8 @@ from triton_mutate.grader import sizes
 from triton_mutate.grader.data import Problem, sparse_inputs
 from triton_mutate.grader.record.protocol import Depth
 from triton_mutate.grader.record.recording import Recording
+from triton_mutate.grader.simulator.arguments import is_repeatable
 from triton_mutate.grader.simulator.memory import Allocation
-from triton_mutate.grader.simulator.replay import is_repeatable
 from triton_mutate.grader.trace import Call, Launch, Step, Trace
 from triton_mutate.grader.verdict import Failure, Stop, Undecided
 from triton_mutate.seeds import Case, Spec

@@ -1,11 +1,11 @@
 """From a candidate's source to its verdict."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
 from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
@@ -16,19 +16,17 @@ from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.diagnosis import Diagnosis, Doctor
 from triton_mutate.grader.explanation import Compiled, explain
 from triton_mutate.grader.gpu.device import Timer, choose_gpu
-from triton_mutate.grader.record.protocol import Invoke
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.record.toolchain import Toolchain
 from triton_mutate.grader.record.workers import Nursery
+from triton_mutate.grader.seed import SeedMemory
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.target import DEFAULT_TARGET
-from triton_mutate.grader.trace import Trace
 from triton_mutate.grader.trial import Trial
 from triton_mutate.grader.verdict import Outcome, Reason, Stop, UsageError, Verdict
 from triton_mutate.grader.workloads import Workloads
 from triton_mutate.seeds import Op
 
-_REMEMBERED_CASES = 64  # of each seed
 Progress = Callable[[float], None]  # takes the share of the work that is done
 
 
@@ -80,7 +78,7 @@ class Grader:
             raise
         self.target = self.gpu.greeting.target if self.gpu else settings.target or DEFAULT_TARGET
         self._blas = ThreadpoolController()
-        self._seed_traces: dict[tuple[str, str], dict[Invoke, list[Trace]]] = {}
+        self._seeds: dict[Op, SeedMemory] = defaultdict(SeedMemory)
 
     def __enter__(self) -> Self:
         return self
@@ -121,16 +119,8 @@ class Grader:
         finally:
             self._toolchain.tidy()
 
-    def record(self, source: bytes, op: Op, deadline: Deadline) -> "closing[Recording]":
-        return closing(Recording(self._nursery, self._toolchain, source, op.spec, self.target, deadline))
-
-    @contextmanager
-    def _record_seed(self, op: Op, deadline: Deadline) -> Iterator[Recording]:
-        key = op.source, op.spec.launcher
-        with self.record(op.source.encode(), op, deadline) as recording:
-            recording.recall(self._seed_traces.get(key, {}))
-            yield recording
-            self._seed_traces[key] = dict(islice(recording.recorded.items(), _REMEMBERED_CASES))
+    def record(self, source: bytes, op: Op, deadline: Deadline) -> Recording:
+        return Recording(self._nursery, self._toolchain, source, op.spec, self.target, deadline)
 
     def _revive(self) -> None:
         if self._nursery.was_ready and not self._nursery.alive:
@@ -142,7 +132,9 @@ class Grader:
         op, deadline = candidate.op, Deadline(self.settings.timeout)
         with ExitStack() as stack:
             recording = stack.enter_context(self.record(candidate.source, op, deadline))
-            seed = cache(lambda: stack.enter_context(self._record_seed(op, deadline)))
+            seed = cache(
+                lambda: stack.enter_context(self._seeds[op].applied_to(self.record(op.source.encode(), op, deadline)))
+            )
             trial = Trial(candidate, recording, seed, gpu, deadline, progress, extras.workloads)
             verdict, failure = trial.judge()
             examination = trial.examination
@@ -155,7 +147,7 @@ class Grader:
                 )
             if extras.explain and verdict.reason is not Reason.TIMEOUT:
                 deadline.extend(self.settings.timeout)
-                for side, each in (("candidate", recording), ("seed", seed())):
+                for side, each in (("candidate", recording), ("seed", seed().recording)):
                     with suppress(Stop):
                         result = replace(result, compiled=(*result.compiled, *explain(side, op.spec, each)))
         return result

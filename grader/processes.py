@@ -1,8 +1,11 @@
-"""Starts this package's own modules as processes that end with their parent."""
+"""Processes: what this one has to work with, and starting and ending others so that none outlives its parent."""
 
 import contextlib
+import ctypes
+import mmap
 import os
 import select
+import signal
 import subprocess
 import sys
 import threading
@@ -11,6 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import triton_mutate
+
+_PR_SET_PDEATHSIG = 1
 
 
 def usable_cores() -> int:
@@ -21,6 +26,24 @@ def usable_cores() -> int:
             quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
             cores = min(cores, -(-quota // period)) if quota > 0 else cores
     return cores
+
+
+def own_memory() -> tuple[int, int]:
+    """The bytes that this process has mapped, and those of them that are resident."""
+    mapped, resident = map(int, Path("/proc/self/statm").read_text().split()[:2])
+    return mapped * mmap.PAGESIZE, resident * mmap.PAGESIZE
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def kill_group(child: int) -> int:
+    """Kill a forked child and the group that it leads or is about to lead. Returns its exit status."""
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError):
+            kill(child, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def start_module(

@@ -12,6 +12,7 @@ from triton_mutate.grader.gpu.measure import measure
 from triton_mutate.grader.gpu.sanitized import SanitizedReplay
 from triton_mutate.grader.record.protocol import Depth
 from triton_mutate.grader.record.recording import Recording
+from triton_mutate.grader.seed import Seed
 from triton_mutate.grader.simulator.replay import Simulation
 from triton_mutate.grader.verdict import Failure, Outcome, Reason, Speed, Stop, Task, Undecided, Unsupported, Verdict
 from triton_mutate.grader.workloads import Workloads
@@ -22,7 +23,7 @@ class Trial:
         self,
         candidate: Candidate,
         recording: Recording,
-        seed: Callable[[], Recording],
+        seed: Callable[[], Seed],
         gpu: Timer | None,
         deadline: Deadline,
         progress: Callable[[float], None],
@@ -42,7 +43,7 @@ class Trial:
         try:
             self._check_values()
             if task is Task.RECOMPILE:
-                recompiles.compare(op.spec, self._recording, self._seed())
+                recompiles.compare(op.spec, self._recording, self._seed().recording)
             cases = self._workloads.cases if self._workloads else op.spec.timing
             speed = (
                 measure(self._gpu, cases, self._recording, self._seed(), self._deadline, self._progress)
@@ -53,9 +54,8 @@ class Trial:
             self.examination.digest.update(f"{stop.reason} {stop.case}".encode())
             outcome = Outcome.FAIL if isinstance(stop, Failure) else Outcome.UNVERIFIED
             verdict = Verdict(op.name, task, outcome, stop.message, stop.reason, stop.line, stop.case, stop.config)
-            return replace(verdict, correct=stop.reason is Reason.RECOMPILES), stop if isinstance(
-                stop, Failure
-            ) else None
+            failure = stop if isinstance(stop, Failure) else None
+            return replace(verdict, correct=stop.reason is Reason.RECOMPILES), failure
         return self._conclude(speed), None
 
     def _check_values(self) -> None:

@@ -9,7 +9,8 @@ from triton_mutate.grader.data import Problem
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.grading import Grader
 from triton_mutate.grader.settings import Device, Settings
-from triton_mutate.grader.simulator.replay import Simulation, array_of
+from triton_mutate.grader.simulator.replay import Simulation
+from triton_mutate.grader.simulator.views import array_of
 from triton_mutate.seeds import load_op, op_names
 
 pytestmark = pytest.mark.gpu

@@ -30,12 +30,11 @@ def run_job(job: Job) -> Timed | Faulted:
     rough = sample([bench.graph(job.seed[0], 1)], 3, bench.reset)[0]
     repeats = max(1, min(int(_SAMPLE_US / rough), _MOST_REPEATS))
     bench.grow(repeats)
-    graphs = [bench.graph(trace, repeats) for trace in (*job.candidate, *job.seed)]
-    split = len(job.candidate)
-    times = [each / repeats for each in sample(graphs, _TUNING_SAMPLES if len(graphs) > 2 else 1, bench.reset)]
-    best = [graphs[min(side, key=times.__getitem__)] for side in (range(split), range(split, len(graphs)))]
+    sides = [[bench.graph(trace, repeats) for trace in traces] for traces in (job.candidate, job.seed)]
+    tunings = [sample(graphs, _TUNING_SAMPLES, bench.reset) if len(graphs) > 1 else [0.0] for graphs in sides]
+    best = [graphs[times.index(min(times))] for graphs, times in zip(sides, tunings, strict=True)]
     candidate, seed = (each / repeats for each in sample(best, 2 * _ROUNDS, bench.reset))
-    return Timed(candidate, seed, times[:split], times[split:])
+    return Timed(candidate, seed, *tunings)
 
 
 def capture(run: Callable[[], object]) -> torch.cuda.CUDAGraph:
@@ -50,14 +49,15 @@ def capture(run: Callable[[], object]) -> torch.cuda.CUDAGraph:
 def sample(graphs: list[torch.cuda.CUDAGraph], count: int, reset: Callable[[], None] = lambda: None) -> list[float]:
     """The median time of each graph in microseconds, going through them forwards and backwards in turn."""
     events: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
+    stream = torch.cuda.current_stream()
     for turn in range(count):
         for index in range(len(graphs))[:: -1 if turn % 2 else 1]:
             start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
             reset()
             _cache_sized().zero_()
-            start.record()
+            start.record(stream)
             graphs[index].replay()
-            end.record()
+            end.record(stream)
             events[index].append((start, end))
     torch.cuda.synchronize()
     return [1000 * statistics.median(start.elapsed_time(end) for start, end in pairs) for pairs in events]

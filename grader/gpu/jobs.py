@@ -48,7 +48,7 @@ class Check:
 class Timed:
     candidate_us: float  # of each side's fastest trace
     seed_us: float
-    candidate_traces_us: list[float]  # of all its traces, measured more roughly
+    candidate_traces_us: list[float]  # a rough figure for each of its traces, only to rank them
     seed_traces_us: list[float]
 
 

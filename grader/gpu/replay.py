@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from triton_mutate.grader import triton_api
 from triton_mutate.grader.gpu.jobs import Binary, Check, Faulted
 from triton_mutate.grader.trace import Argument, Call, Copy, Data, Descriptor, Fill, Kernel, Launch, Step, Sum, View
+from triton_mutate.grader.triton_api.compiler import load_kernel
 from triton_mutate.grader.verdict import Reason
 
 POISON = 0xFF  # a NaN in every float type
@@ -99,4 +99,4 @@ def _without_extents(arguments: tuple[Argument, ...]) -> list[Argument]:
 
 @lru_cache(maxsize=512)
 def _load(binary: Binary) -> Any:
-    return triton_api.load_kernel(binary.metadata, binary.cubin, binary.signature)
+    return load_kernel(binary.metadata, binary.cubin, binary.signature)

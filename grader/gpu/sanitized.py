@@ -8,7 +8,7 @@ from triton_mutate.grader.data import distinct_values
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.gpu.device import Timer
 from triton_mutate.grader.gpu.jobs import Check, Faulted
-from triton_mutate.grader.gpu.measure import binaries_of
+from triton_mutate.grader.gpu.packing import binaries_of
 from triton_mutate.grader.record.recording import Recording
 from triton_mutate.grader.simulator.memory import Allocation
 from triton_mutate.grader.trace import Call

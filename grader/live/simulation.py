@@ -11,17 +11,18 @@ import numpy as np
 import torch
 import triton.testing
 
-from triton_mutate.grader import triton_api
 from triton_mutate.grader.live.tensors import RealTensors
 from triton_mutate.grader.record.arguments import describe, full_grid, view_of
 from triton_mutate.grader.record.cuda import Gap, pretend_gpu
 from triton_mutate.grader.record.tuning import Chooser
+from triton_mutate.grader.simulator.arguments import bind, is_repeatable
 from triton_mutate.grader.simulator.frame import Conduct
 from triton_mutate.grader.simulator.kernel import Executable, load_executable
 from triton_mutate.grader.simulator.memory import ADDRESS_BITS, Allocation
-from triton_mutate.grader.simulator.replay import bind, extent_of, flags_of, is_repeatable
+from triton_mutate.grader.simulator.views import extent_of, flags_of
 from triton_mutate.grader.target import DEFAULT_TARGET, MAX_GRID, Target
 from triton_mutate.grader.trace import ITEM_SIZES, Argument, Descriptor, Kernel, View
+from triton_mutate.grader.triton_api.launches import Tuning
 from triton_mutate.grader.verdict import Failure, Reason, Stop
 
 _FIRST_BUFFER = 16  # so that no real address, which a table of pointers may hold, looks like one of the simulator's
@@ -56,7 +57,7 @@ class Live:
     def compiled(self, kernel: Kernel) -> None:
         pass
 
-    def tune(self, tuning: triton_api.Tuning) -> Any:
+    def tune(self, tuning: Tuning) -> Any:
         return self.chooser.tune(tuning)
 
     def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from triton_mutate.grader import triton_api
 from triton_mutate.grader.record.protocol import CANDIDATE_FILE, Build, Built, Depth, Refusal, Verified, Verify
 from triton_mutate.grader.trace import Record
+from triton_mutate.grader.triton_api.compiler import Compiler, resource_usage
 from triton_mutate.grader.verdict import Reason
 
 REQUESTS = Verify | Build
-_compiler = cache(triton_api.Compiler)
+_compiler = cache(Compiler)
 
 
 def serve(requests: Iterator[Any]) -> Iterator[Record]:
@@ -34,7 +34,7 @@ def _build(request: Build) -> Built:
     metadata, stages = _compiler(request.target).build(request.ir, request.options, request.divisible, whole)
     cubin, listings = stages.pop("cubin", b""), {}
     if request.depth is Depth.LISTINGS:
-        listings = stages | ({"usage": triton_api.resource_usage(cubin)} if cubin else {})
+        listings = stages | ({"usage": resource_usage(cubin)} if cubin else {})
     return Built(
         metadata["shared"], metadata.get("tmem_size") or 0, json.dumps(metadata, default=vars), cubin, listings
     )

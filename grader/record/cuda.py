@@ -11,9 +11,11 @@ import torch
 import torch.utils._device
 from torch.overrides import TorchFunctionMode
 
-from triton_mutate.grader import triton_api
 from triton_mutate.grader.target import MAX_THREADS, Target
 from triton_mutate.grader.trace import Kernel
+from triton_mutate.grader.triton_api.compiler import Compiler, gpu_target
+from triton_mutate.grader.triton_api.front_end import FrontEnd
+from triton_mutate.grader.triton_api.launches import Observer, capture_launches
 
 CUDA = torch.device("cuda", 0)
 _MEMORY_BYTES = 80 * 2**30
@@ -63,9 +65,7 @@ class _Metadata(_StandIn):
     @property
     def shared(self) -> int:
         kernel = self._kernel
-        return triton_api.Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)[0][
-            "shared"
-        ]
+        return Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)[0]["shared"]
 
 
 class _Compiled(_StandIn):
@@ -89,9 +89,7 @@ class _Compiled(_StandIn):
         return lambda *values, stream=None: self._launch(grid, values)
 
 
-def pretend_gpu(
-    target: Target, observer: triton_api.Observer, tensors: "CudaTensors", asserts: bool = False
-) -> triton_api.FrontEnd:
+def pretend_gpu(target: Target, observer: Observer, tensors: "CudaTensors", asserts: bool = False) -> FrontEnd:
     """Make torch and Triton report `target`, and send launches to `observer`. `asserts` keeps `tl.device_assert`."""
     capability = divmod(target.capability, 10)
     properties = _StandIn(
@@ -154,7 +152,7 @@ def pretend_gpu(
     }
     driver = _StandIn(
         kind="Triton's driver",
-        get_current_target=_constant(triton_api.gpu_target(target)),
+        get_current_target=_constant(gpu_target(target)),
         get_current_device=_constant(0),
         set_current_device=_nothing,
         get_current_stream=_constant(0),
@@ -164,7 +162,7 @@ def pretend_gpu(
         utils=_StandIn(kind="Triton's driver", get_device_properties=_constant(triton_properties)),
     )
     tensors.take_over_default_device()
-    return triton_api.capture_launches(observer, driver, partial(_Compiled, target), asserts)
+    return capture_launches(observer, driver, partial(_Compiled, target), asserts)
 
 
 def names_cuda(device: Any) -> bool:

@@ -6,42 +6,41 @@ so a worker inherits no secret. When the grader hangs up, for whatever reason, i
 
 import contextlib
 import gc
-import json
 import os
 import shutil
-import signal
 import socket
 import sys
 import tempfile
 from typing import NoReturn
 
-SUPPORTED_TRITONS = ("3.6", "3.7", "3.8", "3.9")
+import msgspec
+
+from triton_mutate.grader.processes import kill_group
+from triton_mutate.grader.record import protocol
+from triton_mutate.grader.record.protocol import Fork, Hello, Reap, Role
 
 
 def main(control: socket.socket) -> None:
     gc.disable()  # collecting during these imports only costs time
     try:
-        import triton
+        from triton_mutate.grader.triton_api import front_end
 
-        if ".".join(triton.__version__.split(".")[:2]) not in SUPPORTED_TRITONS:
-            raise ImportError(f"Triton {triton.__version__} is not supported: install {', '.join(SUPPORTED_TRITONS)}")
+        front_end.preload()
         from triton_mutate.grader.record import recorder, sandbox  # noqa: F401
     except Exception as error:
-        control.send(json.dumps({"broken": str(error)}).encode())
+        control.send(msgspec.msgpack.encode(Hello(broken=str(error))))
         return
-    control.send(json.dumps({"no_sandbox": sandbox.why_unavailable()}).encode())
+    control.send(msgspec.msgpack.encode(Hello(no_sandbox=sandbox.why_unavailable())))
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
 
-    scratches: dict[int, str] = {}
+    workers: dict[int, tuple[int, str]] = {}  # the pid and the scratch folder, by the grader's number for each
 
-    def reap(pid: int) -> int:
-        for kill in (os.killpg, os.kill):
-            with contextlib.suppress(ProcessLookupError):
-                kill(pid, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        shutil.rmtree(scratches.pop(pid), ignore_errors=True)
+    def reap(number: int) -> int:
+        pid, scratch = workers.pop(number)
+        status = kill_group(pid)
+        shutil.rmtree(scratch, ignore_errors=True)
         return status
 
     try:
@@ -49,24 +48,25 @@ def main(control: socket.socket) -> None:
             message, pipes, _, _ = socket.recv_fds(control, 4096, 2)
             if not message:
                 return
-            request = json.loads(message)
-            if "reap" in request:
-                control.send(b"%d" % reap(request["reap"]))
+            request = msgspec.msgpack.decode(message, type=Fork | Reap)
+            if isinstance(request, Reap):
+                status = reap(request.worker)
+                if request.report:
+                    control.send(msgspec.msgpack.encode(status))
                 continue
             scratch = tempfile.mkdtemp(prefix="triton-mutate-")
             if (pid := os.fork()) == 0:
-                _work(request["role"], request["sandboxed"], scratch, *pipes)
-            scratches[pid] = scratch
+                _work(request, scratch, *pipes)
+            workers[request.worker] = pid, scratch
             for pipe in pipes:
                 os.close(pipe)
-            control.send(b"%d" % pid)
     finally:
-        for pid in list(scratches):
-            reap(pid)
+        for number in list(workers):
+            reap(number)
 
 
-def _work(role: str, sandboxed: bool, scratch: str, requests: int, replies: int) -> NoReturn:
-    from triton_mutate.grader.record import compiler, protocol, recorder, sandbox
+def _work(request: Fork, scratch: str, requests: int, replies: int) -> NoReturn:
+    from triton_mutate.grader.record import compiler, recorder, sandbox
 
     try:
         os.setpgid(0, 0)
@@ -82,11 +82,11 @@ def _work(role: str, sandboxed: bool, scratch: str, requests: int, replies: int)
             os.closerange(low, high)
         with open(requests, "rb") as incoming, open(replies, "wb") as outgoing:
             sandbox.limit_resources()
-            if sandboxed:
-                sandbox.confine(scratch, may_run_programs=role == "compiler")
+            if request.sandboxed:
+                sandbox.confine(scratch, may_run_programs=request.role is Role.COMPILER)
             outgoing.write(protocol.encode(protocol.Done()))  # from here on, a death is the candidate's doing
             outgoing.flush()
-            worker = compiler if role == "compiler" else recorder
+            worker = compiler if request.role is Role.COMPILER else recorder
             for reply in worker.serve(protocol.read_messages(incoming, worker.REQUESTS)):
                 outgoing.write(protocol.encode(reply))
                 outgoing.flush()

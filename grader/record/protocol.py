@@ -16,6 +16,33 @@ HEADER = struct.Struct("<I")  # the length of the message that follows
 CANDIDATE_FILE = "candidate.py"  # what a candidate's source is called in the sandbox, whatever its real name
 
 
+class Role(enum.Enum):
+    RECORDER = enum.auto()
+    COMPILER = enum.auto()
+
+
+class Hello(Record, frozen=True):
+    """The nursery's first message."""
+
+    broken: str | None = None  # why torch and Triton cannot be used
+    no_sandbox: str | None = None
+
+
+class Fork(Record, frozen=True):
+    """Asks the nursery for a worker. Its two pipes come with this, and the worker replies through those."""
+
+    worker: int
+    role: Role
+    sandboxed: bool
+
+
+class Reap(Record, frozen=True):
+    """Asks the nursery to kill a worker, unless it is dead."""
+
+    worker: int
+    report: bool  # reply with its exit status
+
+
 class Load(Record, frozen=True):
     """The recorder's first message. It has no reply of its own."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import triton
 
-from triton_mutate.grader import limits, triton_api
+from triton_mutate.grader import limits
 from triton_mutate.grader.record.arguments import describe, full_grid
 from triton_mutate.grader.record.compiler import diagnostics
 from triton_mutate.grader.record.cuda import Gap, pretend_gpu
@@ -16,6 +16,8 @@ from triton_mutate.grader.record.protocol import CANDIDATE_FILE, Done, Invoke, L
 from triton_mutate.grader.record.tensors import NotTriton, Tape, ValuelessTensors, current_line
 from triton_mutate.grader.record.tuning import Chooser
 from triton_mutate.grader.trace import Call, Kernel, Launch, Record, Trace, View
+from triton_mutate.grader.triton_api.errors import explain_compile_error
+from triton_mutate.grader.triton_api.launches import Tuning
 from triton_mutate.grader.verdict import Reason
 
 REQUESTS = Load | Invoke
@@ -89,7 +91,7 @@ class Recorder:
                 raise NotTriton("the launcher returns a tensor that is not on the GPU")
         return self._tape.end(outputs)
 
-    # The three methods below are what `triton_api.Observer` asks for.
+    # The three methods below are what `Observer` asks for.
 
     def compiled(self, kernel: Kernel) -> None:
         self._has_launched = True
@@ -101,7 +103,7 @@ class Recorder:
             described = tuple(describe(each, self._view) for each in arguments)
         self._tape.add(Launch(kernel, full_grid(grid), described, current_line(), self.chooser.in_trial))
 
-    def tune(self, tuning: triton_api.Tuning) -> Any:
+    def tune(self, tuning: Tuning) -> Any:
         return self.chooser.tune(tuning)
 
     def _view(self, tensor: torch.Tensor) -> View:
@@ -121,7 +123,7 @@ def _refusal(error: BaseException, config: str) -> Refusal:
     line = [None, *(line for frame, line in frames if frame.f_code.co_filename == CANDIDATE_FILE)][-1]
     reason: Reason | None = Reason.RUNTIME_ERROR
     message = f"{type(error).__name__}: {error}"
-    if explained := triton_api.explain_compile_error(error, CANDIDATE_FILE):
+    if explained := explain_compile_error(error, CANDIDATE_FILE):
         detail, detail_line = diagnostics()
         reason, message, line = Reason.COMPILE_ERROR, detail or explained[0], explained[1] or detail_line or line
     elif isinstance(error, SyntaxError) and error.filename in (CANDIDATE_FILE, None):

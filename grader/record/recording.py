@@ -3,13 +3,14 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from triton_mutate.grader import limits
 from triton_mutate.grader.data import input_views
 from triton_mutate.grader.deadline import Deadline
+from triton_mutate.grader.record.admission import admit
 from triton_mutate.grader.record.protocol import (
     Build,
     Built,
@@ -18,20 +19,18 @@ from triton_mutate.grader.record.protocol import (
     Invoke,
     Load,
     Misfit,
-    RecorderReply,
     Refusal,
     Verify,
 )
 from triton_mutate.grader.record.toolchain import Toolchain
 from triton_mutate.grader.record.workers import Nursery, Worker, WorkerLost
 from triton_mutate.grader.simulator.kernel import Executable, load_executable
-from triton_mutate.grader.simulator.replay import fits_parameters
-from triton_mutate.grader.target import MAX_GRID, MAX_THREADS, TENSOR_MEMORY_COLUMNS, Target
-from triton_mutate.grader.trace import Call, Copy, Kernel, Launch, Sum, Trace, validate
+from triton_mutate.grader.target import MAX_THREADS, TENSOR_MEMORY_COLUMNS, Target
+from triton_mutate.grader.trace import Call, Copy, Kernel, Launch, Sum, Trace
 from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
-from triton_mutate.seeds import Case, Host, Spec, Tensor
+from triton_mutate.seeds import Case, Spec, Tensor
 
-_LOOKAHEAD = 4
+_LEAST_AHEAD, _MOST_AHEAD = 4, 12
 _RECORDERS_REASONS = (None, Reason.COMPILE_ERROR, Reason.RUNTIME_ERROR, Reason.NOT_TRITON)
 
 
@@ -41,16 +40,28 @@ class Recording:
     ) -> None:
         self.gluon_only = False
         self._toolchain, self._spec, self._target, self._deadline = toolchain, spec, target, deadline
-        self._worker = Worker(nursery, "recorder", RecorderReply)
-        self._worker.send(Load(source, spec.launcher, target))
+        self._nursery, self._load = nursery, Load(source, spec.launcher, target)
+        self._recorder: Worker | None = None
         self._misfits: tuple[Misfit, ...] = ()
         self._asked: deque[Invoke] = deque()
         self._answers: dict[Invoke, list[Trace] | Stop] = {}
         self._admitted: set[Invoke] = set()
         self._executables: dict[str, Executable] = {}
 
-    def close(self) -> None:
-        self._worker.close()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._recorder:
+            self._recorder.close()
+
+    @property
+    def _worker(self) -> Worker:
+        """It starts with the first case that has no answer yet."""
+        if not self._recorder:
+            self._recorder = self._nursery.take_recorder()
+            self._recorder.send(self._load)
+        return self._recorder
 
     @property
     def recorded(self) -> dict[Invoke, list[Trace]]:
@@ -61,9 +72,9 @@ class Recording:
         self._answers.update(recorded)
 
     def ahead(self, cases: Sequence[Case]) -> Iterator[Case]:
-        """Go through the cases, with the next few being recorded meanwhile."""
+        """Go through the cases, with the next being recorded meanwhile: the more have gone well, the more of those."""
         for index, case in enumerate(cases):
-            for coming in cases[index : index + _LOOKAHEAD]:
+            for coming in cases[index : index + min(_LEAST_AHEAD + index, _MOST_AHEAD)]:
                 self._ask(coming)
             yield case
 
@@ -78,7 +89,7 @@ class Recording:
             raise answer
         if request not in self._admitted:
             for trace in answer:
-                self._admit(trace, case)
+                admit(trace, input_views(case), self.executable, self._spec.host, self.gluon_only)
             self._admitted.add(request)
         return answer
 
@@ -180,32 +191,3 @@ class Recording:
             else:
                 break
         return Failure(Reason.RUNTIME_ERROR, "the process that runs the candidate sent a malformed reply")
-
-    def _admit(self, trace: Trace, case: Case) -> None:
-        try:
-            validate(trace, input_views(case))
-            if not all(fits_parameters(self.executable(launch), launch.arguments) for launch in trace.launches):
-                raise ValueError("a launch's arguments do not fit its kernel")
-        except ValueError as error:
-            raise Failure(Reason.RUNTIME_ERROR, f"the candidate's trace is malformed: {error}") from None
-        for number, call in enumerate(trace.calls):
-            if not call.launches:
-                raise Failure(Reason.NOT_TRITON, f"the launcher launches no kernel{' when called again' * number}")
-            if sum(buffer.nbytes for buffer in call.buffers) > limits.BUFFER_BYTES:
-                raise Failure(Reason.RUNTIME_ERROR, f"the launcher allocates more than {limits.BUFFER_BYTES >> 30} GiB")
-            for step in call.steps:
-                self._admit_step(step)
-
-    def _admit_step(self, step: Any) -> None:
-        if isinstance(step, Sum) and Host.SUM not in self._spec.host:
-            raise Failure(Reason.NOT_TRITON, "the launcher calls torch's `sum` on data", step.line)
-        if isinstance(step, Copy) and Host.COPY not in self._spec.host:
-            raise Failure(
-                Reason.NOT_TRITON,
-                "the launcher copies data with torch, which for this op is the kernel's job",
-                step.line,
-            )
-        if isinstance(step, Launch) and self.gluon_only and not self.executable(step).module.is_gluon:
-            raise Failure(Reason.NOT_TRITON, "this task asks for Gluon, and this kernel is plain Triton", step.line)
-        if isinstance(step, Launch) and any(size > most for size, most in zip(step.grid, MAX_GRID, strict=True)):
-            raise Failure(Reason.COMPILE_ERROR, f"the grid {step.grid} exceeds a GPU's limit of {MAX_GRID}", step.line)

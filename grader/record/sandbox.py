@@ -1,10 +1,8 @@
 """Confines the calling process with Landlock, seccomp and resource limits. There is no way back."""
 
-import ctypes
 import errno
 import os
 import resource
-import signal
 import site
 import sys
 import sysconfig
@@ -15,6 +13,7 @@ from pathlib import Path
 from py_landlock import AccessFs, Landlock
 
 from triton_mutate.grader import limits
+from triton_mutate.grader.processes import die_with_parent, own_memory
 
 # Everything else fails with EPERM: sockets, signals, new processes, ptrace, changes of mode or owner, shared memory.
 _SYSTEM_CALLS = """
@@ -31,7 +30,6 @@ _CLONE_THREAD = 0x10000
 _HARMLESS_IOCTLS = (0x5401, 0x5421, 0x5450, 0x5451)  # TCGETS, FIONBIO, FIONCLEX, FIOCLEX
 _HARMLESS_FCNTLS = (0, 1, 2, 3, 1030)  # F_DUPFD, F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC
 _SYSTEM_PATHS = "/usr/lib /usr/lib64 /lib /lib64 /etc/ld.so.cache /dev/urandom /proc/cpuinfo /sys/devices/system/cpu"
-_PR_SET_PDEATHSIG = 1
 
 
 def why_unavailable() -> str | None:
@@ -45,14 +43,10 @@ def why_unavailable() -> str | None:
     return None
 
 
-def die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 def limit_resources() -> None:
     """Bound memory and files. This much applies to trusted files too."""
     die_with_parent()
-    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    mapped, _ = own_memory()
     for kind, limit in (
         (resource.RLIMIT_AS, mapped + limits.SANDBOX_MEMORY_BYTES),
         (resource.RLIMIT_FSIZE, limits.SCRATCH_FILE_BYTES),

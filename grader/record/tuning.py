@@ -3,7 +3,8 @@
 import contextlib
 from typing import Any
 
-from triton_mutate.grader import triton_api
+from triton_mutate.grader.triton_api.errors import SKIPPED_BY_TUNER
+from triton_mutate.grader.triton_api.launches import Tuning
 
 
 class Chooser:
@@ -15,13 +16,13 @@ class Chooser:
         self.tuners: dict[Any, tuple[int, Any]] = {}  # for each autotuner that ran: how many configs, and which one
         self.tuned: set[tuple[Any, str]] = set()
 
-    def tune(self, tuning: triton_api.Tuning) -> Any:
+    def tune(self, tuning: Tuning) -> Any:
         tuner, configs = tuning.tuner, tuning.configs
         position = list(self.tuners).index(tuner) if tuner in self.tuners else len(self.tuners)
         wanted = self.choices[position] % len(configs) if position < len(self.choices) else 0
         *preferred, last = configs[wanted:] + configs[:wanted]
         for config in preferred:
-            with contextlib.suppress(*triton_api.SKIPPED_BY_TUNER):
+            with contextlib.suppress(*SKIPPED_BY_TUNER):
                 return self._run(tuning, config)
         return self._run(tuning, last)
 
@@ -30,7 +31,7 @@ class Chooser:
         settings = ({**each.kwargs, "num_warps": each.num_warps, "num_stages": each.num_stages} for each in chosen)
         return "; ".join(", ".join(f"{name}={value}" for name, value in each.items()) for each in settings)
 
-    def _run(self, tuning: triton_api.Tuning, config: Any) -> Any:
+    def _run(self, tuning: Tuning, config: Any) -> Any:
         self.tuners[tuning.tuner] = (len(tuning.configs), config)
         key = (tuning.tuner, tuning.key)
         if len(tuning.configs) > 1 and key not in self.tuned:

@@ -2,23 +2,24 @@
 
 import contextlib
 import fcntl
-import json
+import itertools
 import os
 import select
 import signal
 import socket
 import time
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from triton_mutate.grader import limits
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.processes import start_module
-from triton_mutate.grader.record.protocol import HEADER, Done, encode
+from triton_mutate.grader.record.protocol import HEADER, Done, Fork, Hello, Reap, RecorderReply, Role, encode
 from triton_mutate.grader.trace import Record
 from triton_mutate.grader.verdict import UsageError
 
+Reply = TypeVar("Reply")
 _PIPE_BYTES = 2**20  # lets a worker run ahead of its reader
 _START_SECONDS = 60
 
@@ -32,6 +33,7 @@ class Nursery:
 
     def __init__(self, sandboxed: bool) -> None:
         self._sandboxed = sandboxed
+        self._numbers = itertools.count()
         self._start()
 
     def restart(self) -> None:
@@ -39,7 +41,8 @@ class Nursery:
         self._start()
 
     def _start(self) -> None:
-        self.was_ready = False
+        self.was_ready = self._gave_recorder = False
+        self._spare: Worker | None = None
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         needed = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "TMPDIR", "HOME")
         environment = {name: os.environ[name] for name in needed if name in os.environ} | {
@@ -60,48 +63,61 @@ class Nursery:
     def wait_until_ready(self) -> None:
         if self.was_ready:
             return
-        greeting = self._reply()
-        if "broken" in greeting:
-            raise UsageError(f"cannot load torch and Triton: {greeting['broken']}")
-        if self._sandboxed and greeting["no_sandbox"]:
+        hello = self._reply(Hello)
+        if hello.broken:
+            raise UsageError(f"cannot load torch and Triton: {hello.broken}")
+        if self._sandboxed and hello.no_sandbox:
             raise UsageError(
-                f"no sandbox is available ({greeting['no_sandbox']}). It needs Landlock (Linux 5.13) and libseccomp. "
+                f"no sandbox is available ({hello.no_sandbox}). It needs Landlock (Linux 5.13) and libseccomp. "
                 "If you trust the file, --trusted runs it without one"
             )
         self.was_ready = True
 
-    def fork(self, role: str, requests: int, replies: int) -> int:
-        self.wait_until_ready()
-        request = json.dumps({"role": role, "sandboxed": self._sandboxed}).encode()
-        socket.send_fds(self._control, [request], [requests, replies])
-        return self._reply()
+    def take_recorder(self) -> "Worker":
+        """A recorder that has run nothing yet. From the second on, the next one starts while this one works."""
+        if self._spare and not self._spare.alive:
+            self._spare.close()
+            self._spare = None
+        recorder = self._spare or Worker(self, Role.RECORDER, RecorderReply)
+        self._spare = Worker(self, Role.RECORDER, RecorderReply) if self._gave_recorder else None
+        self._gave_recorder = True
+        return recorder
 
-    def reap(self, pid: int) -> int:
-        """Kill a worker, unless it is dead, and return its exit status."""
+    def fork(self, role: Role, requests: int, replies: int) -> int:
+        """Have a worker started on these pipes, and return its number without waiting for it."""
+        self.wait_until_ready()
+        request = Fork(next(self._numbers), role, self._sandboxed)
+        socket.send_fds(self._control, [msgspec.msgpack.encode(request)], [requests, replies])
+        return request.worker
+
+    def reap(self, worker: int, report: bool) -> int:
+        """Have a worker killed. With `report`, wait for that, and return its exit status."""
         try:
-            self._control.send(json.dumps({"reap": pid}).encode())
-            return self._reply()
+            self._control.send(msgspec.msgpack.encode(Reap(worker, report)))
+            return self._reply(int) if report else 0
         except ConnectionError:  # its workers died with it
             self._process.wait()
             return 0
 
     def close(self) -> None:
+        if self._spare:
+            self._spare.close()
         if not self.was_ready:
             self._process.kill()
         self._control.close()
         self._process.wait()
 
-    def _reply(self) -> Any:
+    def _reply(self, kind: type[Reply]) -> Reply:
         message = self._control.recv(2**16)
         if not message:
             raise ConnectionError("the process that starts the sandboxes died")
-        return json.loads(message)
+        return msgspec.msgpack.decode(message, type=kind)
 
 
 class Worker:
     """One sandboxed process. Sending never blocks, and replies come in the order of their requests."""
 
-    def __init__(self, nursery: Nursery, role: str, replies: Any) -> None:
+    def __init__(self, nursery: Nursery, role: Role, replies: Any) -> None:
         self._nursery = nursery
         self._decoder = msgspec.msgpack.Decoder(replies | Done)
         self._outgoing, self._incoming = bytearray(), bytearray()
@@ -109,21 +125,46 @@ class Worker:
         os.set_blocking(self._requests, False)
         with contextlib.suppress(PermissionError):
             fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._has_started = False
         try:
-            self._pid: int | None = nursery.fork(role, their_requests, their_replies)
+            self._number: int | None = nursery.fork(role, their_requests, their_replies)
         finally:
             os.close(their_requests)
             os.close(their_replies)
-        try:
-            self.receive(Deadline(_START_SECONDS), "starting the sandbox")
-        except Exception as error:
-            raise RuntimeError(f"the sandbox did not start: {error}") from error
+
+    @property
+    def alive(self) -> bool:
+        """One that died while idle, as when memory ran short, is no candidate's fault."""
+        events = select.poll()
+        events.register(self._replies, select.POLLHUP)
+        return not events.poll(0)
 
     def send(self, message: Record) -> None:
         self._outgoing += encode(message)
         self._flush()
 
     def receive(self, deadline: Deadline, activity: str) -> Any:
+        if not self._has_started:
+            try:
+                with deadline.paused():
+                    self._receive(Deadline(_START_SECONDS), "starting the sandbox")
+            except Exception as error:
+                raise RuntimeError(f"the sandbox did not start: {error}") from error
+            self._has_started = True
+        return self._receive(deadline, activity)
+
+    def close(self, report: bool = False) -> int:
+        """Kill the worker. With `report`, wait for that, and return its exit status."""
+        if self._number is None:
+            return 0
+        number, self._number = self._number, None
+        try:
+            return self._nursery.reap(number, report)
+        finally:
+            os.close(self._requests)
+            os.close(self._replies)
+
+    def _receive(self, deadline: Deadline, activity: str) -> Any:
         started = time.monotonic()
         (length,) = HEADER.unpack(self._read(HEADER.size, deadline, activity, started))
         if length > limits.REPLY_BYTES:
@@ -132,17 +173,6 @@ class Worker:
             return self._decoder.decode(self._read(length, deadline, activity, started))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise WorkerLost(f"sent a malformed reply ({str(error)[:200]})") from None
-
-    def close(self) -> int | None:
-        """Kill the worker, and return its exit status."""
-        if self._pid is None:
-            return None
-        pid, self._pid = self._pid, None
-        try:
-            return self._nursery.reap(pid)
-        finally:
-            os.close(self._requests)
-            os.close(self._replies)
 
     def _flush(self) -> None:
         try:
@@ -165,7 +195,7 @@ class Worker:
                 elif chunk := os.read(self._replies, _PIPE_BYTES):
                     self._incoming += chunk
                 else:
-                    status = self.close() or 0
+                    status = self.close(report=True)
                     if not self._nursery.alive:
                         raise ConnectionError("the process that starts the sandboxes died")
                     raise WorkerLost(f"died ({signal.strsignal(-status)})" if status < 0 else "exited")

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from triton_mutate.grader import triton_api
+from triton_mutate.grader.triton_api.functions import hash_kernels, innermost_kernel, is_users_kernel, reload_kernels
 from triton_mutate.mutator.suite.scan import Site
 from triton_mutate.mutator.syntax.text import apply_edits, split_lines
 
@@ -33,13 +33,11 @@ class Patcher:
         for each in gc.get_objects():
             if type(each) is FunctionType:
                 self._functions.get(real_path(each.__code__.co_filename), []).append(each)
-            elif triton_api.is_users_kernel(each):
+            elif is_users_kernel(each):
                 self._kernels.append(each)
 
     def warm_up(self) -> None:
-        triton_api.hash_kernels(
-            each for each in self._kernels if real_path(each.fn.__code__.co_filename) in self._sources
-        )
+        hash_kernels(each for each in self._kernels if real_path(each.fn.__code__.co_filename) in self._sources)
 
     @contextmanager
     def applied(self, site: Site) -> Iterator[None]:
@@ -65,7 +63,7 @@ class Patcher:
                 (function.__code__.co_qualname, function.__code__.co_firstlineno), function.__code__
             )
         changed = {each for each in functions if each.__code__.co_firstlineno in site.scope}
-        triton_api.reload_kernels(self._kernels, changed)
+        reload_kernels(self._kernels, changed)
         if not site.in_kernel:
             self._redecorate(old, new, name, functions[0].__globals__)
 
@@ -81,7 +79,7 @@ class Patcher:
                 fresh = namespace[second.name]
                 for scope in [vars(module) for module in sys.modules.values() if type(module) is ModuleType]:
                     scope.update({name: fresh for name, value in scope.items() if value is stale})
-                kernel = triton_api.innermost_kernel(fresh)
+                kernel = innermost_kernel(fresh)
                 self._kernels.append(kernel)
                 self._functions[real_path(file)].append(kernel.fn)
 

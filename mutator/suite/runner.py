@@ -14,11 +14,12 @@ import pytest
 import torch
 from _pytest.runner import runtestprotocol
 
-from triton_mutate.grader import triton_api
 from triton_mutate.grader.live.simulation import KernelFault, Live
 from triton_mutate.grader.record.cuda import Gap
 from triton_mutate.grader.simulator.ir import source_lines
 from triton_mutate.grader.simulator.kernel import load_executable
+from triton_mutate.grader.triton_api.errors import COMPILE_ERRORS
+from triton_mutate.grader.triton_api.launches import watch_launches
 from triton_mutate.grader.verdict import Reason, Undecided
 from triton_mutate.mutator.suite.patching import Patcher, real_path
 from triton_mutate.mutator.suite.scan import Site
@@ -69,7 +70,7 @@ class Runner:
         self._session, self._patcher, self._live = session, patcher, live
         self._run = Run("")
         session.config.pluginmanager.register(self)
-        triton_api.watch_launches(self._note_launch)
+        watch_launches(self._note_launch)
 
     def do(self, job: Job) -> Report:
         tests = list(self._items)[job.tests] if isinstance(job.tests, slice) else job.tests
@@ -175,7 +176,7 @@ def _ending_of(error: BaseException | None) -> Ending:
     if isinstance(error, Gap):
         return Ending.UNSUPPORTED
     while error is not None:
-        if isinstance(error, triton_api.COMPILE_ERRORS):
+        if isinstance(error, COMPILE_ERRORS):
             return Ending.UNCOMPILED
         error = error.__cause__
     return Ending.FAILED

@@ -10,7 +10,6 @@ import importlib
 import multiprocessing
 import os
 import shutil
-import signal
 import sys
 import tempfile
 import time
@@ -24,7 +23,7 @@ from typing import Any, NoReturn
 import pytest
 
 from triton_mutate.grader.live.simulation import Live
-from triton_mutate.grader.record.sandbox import die_with_parent
+from triton_mutate.grader.processes import die_with_parent, kill_group
 from triton_mutate.grader.verdict import UsageError
 from triton_mutate.mutator.suite.patching import Patcher
 from triton_mutate.mutator.suite.runner import Job, Report, Runner
@@ -64,7 +63,10 @@ class Workers:
     def open(self, work: Callable[[], None]) -> None:
         """Call `work`, during which `run` may be used."""
         try:
-            self._in_session(work) if self._live else work()
+            if self._live:
+                self._in_session(work)
+            else:
+                work()
         finally:
             for worker in list(self._workers):
                 self._retire(worker)
@@ -130,7 +132,10 @@ class Workers:
             os.setpgid(0, 0)
             die_with_parent()
             os.environ["PYTEST_DEBUG_TEMPROOT"] = scratch
-            serve() if self._runner else self._in_session(serve)
+            if self._runner:
+                serve()
+            else:
+                self._in_session(serve)
         except (UsageError, BaselineError) as error:
             connection.send(error)
         finally:
@@ -138,10 +143,7 @@ class Workers:
 
     def _retire(self, worker: _Worker) -> None:
         self._workers.remove(worker)
-        for kill in (os.killpg, os.kill):
-            with contextlib.suppress(ProcessLookupError):
-                kill(worker.pid, signal.SIGKILL)
-        os.waitpid(worker.pid, 0)
+        kill_group(worker.pid)
         worker.connection.close()
         shutil.rmtree(worker.scratch, ignore_errors=True)
 

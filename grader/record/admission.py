@@ -1,0 +1,48 @@
+"""What a trace must satisfy before any of it is run."""
+
+from collections.abc import Callable
+
+from triton_mutate.grader import limits
+from triton_mutate.grader.simulator.arguments import fits_parameters
+from triton_mutate.grader.simulator.kernel import Executable
+from triton_mutate.grader.target import MAX_GRID
+from triton_mutate.grader.trace import Copy, Launch, Step, Sum, Trace, View, validate
+from triton_mutate.grader.verdict import Failure, Reason
+from triton_mutate.seeds import Host
+
+
+def admit(
+    trace: Trace, inputs: list[View], executable: Callable[[Launch], Executable], host: Host, gluon_only: bool
+) -> None:
+    """Raise a `Failure` unless the trace is well formed, within the limits, and leaves the work to kernels."""
+    try:
+        validate(trace, inputs)
+        if not all(fits_parameters(executable(launch), launch.arguments) for launch in trace.launches):
+            raise ValueError("a launch's arguments do not fit its kernel")
+    except ValueError as error:
+        raise Failure(Reason.RUNTIME_ERROR, f"the candidate's trace is malformed: {error}") from None
+    for number, call in enumerate(trace.calls):
+        if not call.launches:
+            raise Failure(Reason.NOT_TRITON, f"the launcher launches no kernel{' when called again' * number}")
+        if sum(buffer.nbytes for buffer in call.buffers) > limits.BUFFER_BYTES:
+            raise Failure(Reason.RUNTIME_ERROR, f"the launcher allocates more than {limits.BUFFER_BYTES >> 30} GiB")
+        for step in call.steps:
+            if isinstance(step, Launch):
+                _admit_launch(step, executable(step), gluon_only)
+            else:
+                _admit_host_step(step, host)
+
+
+def _admit_launch(launch: Launch, kernel: Executable, gluon_only: bool) -> None:
+    if gluon_only and not kernel.module.is_gluon:
+        raise Failure(Reason.NOT_TRITON, "this task asks for Gluon, and this kernel is plain Triton", launch.line)
+    if any(size > most for size, most in zip(launch.grid, MAX_GRID, strict=True)):
+        raise Failure(Reason.COMPILE_ERROR, f"the grid {launch.grid} exceeds a GPU's limit of {MAX_GRID}", launch.line)
+
+
+def _admit_host_step(step: Step, host: Host) -> None:
+    if isinstance(step, Sum) and Host.SUM not in host:
+        raise Failure(Reason.NOT_TRITON, "the launcher calls torch's `sum` on data", step.line)
+    if isinstance(step, Copy) and Host.COPY not in host:
+        message = "the launcher copies data with torch, which for this op is the kernel's job"
+        raise Failure(Reason.NOT_TRITON, message, step.line)

@@ -1,0 +1,36 @@
+"""Tensors within allocations."""
+
+import numpy as np
+
+from triton_mutate.grader.simulator.memory import Allocation, strided, zeros
+from triton_mutate.grader.trace import (
+    ITEM_SIZES,
+    View,
+)
+
+
+def array_of(allocation: Allocation, view: View) -> np.ndarray:
+    return strided(allocation.typed(np.dtype(view.dtype)), view.offset, view.shape, view.strides)
+
+
+def flags_of(allocation: Allocation, flags: np.ndarray, view: View) -> np.ndarray:
+    return allocation.flags_of(flags, ITEM_SIZES[view.dtype], view.offset, view.shape, view.strides)
+
+
+def extent_of(view: View) -> str:
+    return f"has shape {view.shape} and strides {view.strides}" + (f" from offset {view.offset}" if view.offset else "")
+
+
+def input_allocation(name: str, view: View, values: np.ndarray | None) -> Allocation:
+    """An input, whose bounds are its own elements. With no `values` it holds zeros, and its bounds are its storage."""
+    size = ITEM_SIZES[view.dtype]
+    sparse = values is None or view.end > 64 * values.nbytes
+    allocation = Allocation(
+        f"`{name}`", zeros(view.end, np.uint8, sparse), size, read_only=True, extent=extent_of(view), view=view
+    )
+    if values is not None:
+        array_of(allocation, view)[...] = values
+        if values.size != allocation.units:
+            allocation.inside = allocation.new_flags(bool)
+            flags_of(allocation, allocation.inside, view)[...] = True
+    return allocation
