@@ -4,7 +4,7 @@ A timed sample is one CUDA graph, so it holds no Python. It starts with a cold L
 sides use the same addresses. A short kernel is repeated within the graph, each time on buffers of its own.
 """
 
-import statistics
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -19,7 +19,8 @@ from triton_mutate.grader.verdict import Reason
 _SAMPLE_US = 150
 _MOST_REPEATS = 16
 _TUNING_SAMPLES = 5
-_ROUNDS = 8  # of A-B-B-A
+_SAMPLES_AT_ONCE, _MOST_SAMPLES = 8, 32  # of each side
+_WANTED_ERROR = 0.004
 _ALIGNMENT = 512
 
 
@@ -33,7 +34,7 @@ def run_job(job: Job) -> Timed | Faulted:
     sides = [[bench.graph(trace, repeats) for trace in traces] for traces in (job.candidate, job.seed)]
     tunings = [sample(graphs, _TUNING_SAMPLES, bench.reset) if len(graphs) > 1 else [0.0] for graphs in sides]
     best = [graphs[times.index(min(times))] for graphs, times in zip(sides, tunings, strict=True)]
-    candidate, seed = (each / repeats for each in sample(best, 2 * _ROUNDS, bench.reset))
+    candidate, seed = (each / repeats for each in _compare(best, bench.reset))
     return Timed(candidate, seed, *tunings)
 
 
@@ -47,7 +48,23 @@ def capture(run: Callable[[], object]) -> torch.cuda.CUDAGraph:
 
 
 def sample(graphs: list[torch.cuda.CUDAGraph], count: int, reset: Callable[[], None] = lambda: None) -> list[float]:
-    """The median time of each graph in microseconds, going through them forwards and backwards in turn."""
+    """The median time of each graph in microseconds."""
+    return np.median(_times(graphs, count, reset), axis=1).tolist()
+
+
+def _compare(graphs: list[torch.cuda.CUDAGraph], reset: Callable[[], None]) -> list[float]:
+    """The same, from as many samples as it takes to be sure of each median."""
+    times = np.empty((len(graphs), 0))
+    while True:
+        times = np.hstack([times, _times(graphs, _SAMPLES_AT_ONCE, reset)])
+        low, median, high = np.percentile(times, [25, 50, 75], axis=1)
+        error = (high - low) / math.sqrt(times.shape[1])  # about the median's standard error
+        if (error <= _WANTED_ERROR * median).all() or times.shape[1] >= _MOST_SAMPLES:
+            return median.tolist()
+
+
+def _times(graphs: list[torch.cuda.CUDAGraph], count: int, reset: Callable[[], None]) -> np.ndarray:
+    """A row of samples for each graph, going through them forwards and backwards in turn."""
     events: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
     stream = torch.cuda.current_stream()
     for turn in range(count):
@@ -59,8 +76,8 @@ def sample(graphs: list[torch.cuda.CUDAGraph], count: int, reset: Callable[[], N
             graphs[index].replay()
             end.record(stream)
             events[index].append((start, end))
-    torch.cuda.synchronize()
-    return [1000 * statistics.median(start.elapsed_time(end) for start, end in pairs) for pairs in events]
+    stream.synchronize()
+    return 1000 * np.array([[start.elapsed_time(end) for start, end in pairs] for pairs in events])
 
 
 @cache

@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -23,10 +24,16 @@ def gpu_target(target: Target) -> Any:
     return GPUTarget("hip", target.amd, 64) if target.amd else GPUTarget("cuda", target.capability, 32)
 
 
-def new_context(backend: Any) -> Any:
+def context_of(target: Any) -> Any:
+    """MLIR's context for a target. A fork gets its own, since a context's threads do not survive one."""
+    return _context(target, os.getpid())
+
+
+@cache
+def _context(target: Any, process: int) -> Any:
     context = ir.context()
     ir.load_dialects(context)
-    backend.load_dialects(context)
+    make_backend(target).load_dialects(context)
     return context
 
 
@@ -41,7 +48,7 @@ class Compiler:
 
     def __init__(self, target: Target) -> None:
         self._backend = make_backend(gpu_target(target))
-        self._context = new_context(self._backend)
+        self._context = context_of(self._backend.target)
 
     def verify(self, text: str) -> str:
         return self._parse(text).str()

@@ -7,7 +7,7 @@ from typing import Any
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 
 from triton_mutate.grader.trace import Kernel, Options
-from triton_mutate.grader.triton_api.compiler import new_context, stages_of
+from triton_mutate.grader.triton_api.compiler import context_of, stages_of
 from triton_mutate.grader.triton_api.errors import BadKernel, innermost
 
 
@@ -67,7 +67,7 @@ class FrontEnd:
         return Kernel(text, chosen, divisible, source.hash()), types
 
     def _lower(self, source: Any, backend: Any, options: Any) -> str:
-        context = new_context(backend)
+        context = context_of(backend.target)
         codegen = backend.get_codegen_implementation(options)
         module = source.make_ir(backend.target, options, codegen, backend.get_module_map(), context)
         first_stage = next(iter(stages_of(backend, options, source.language).values()))
