@@ -14,7 +14,7 @@ class _SharedGpu:
     def __init__(self, connection: Connection, greeting: Any) -> None:
         self._connection, self.greeting = connection, greeting
 
-    def run(self, job: Any, seconds: float) -> Any:
+    def run(self, job: Any, seconds: float) -> list[Any]:
         self._connection.send(job)
         return self._connection.recv()
 

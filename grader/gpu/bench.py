@@ -5,15 +5,15 @@ sides use the same addresses. A short kernel is repeated within the graph, each 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
 import torch
 
-from triton_mutate.grader.gpu.jobs import Faulted, Job, Timed
+from triton_mutate.grader.gpu.jobs import Binary, Contest, Faulted, Job, Timed
 from triton_mutate.grader.gpu.replay import POISON, new_buffer, prepare
-from triton_mutate.grader.trace import Trace
+from triton_mutate.grader.trace import Kernel, Trace
 from triton_mutate.grader.verdict import Reason
 
 _SAMPLE_US = 150
@@ -24,14 +24,21 @@ _WANTED_ERROR = 0.004
 _ALIGNMENT = 512
 
 
-def run_job(job: Job) -> Timed | Faulted:
-    bench = _Bench(job)
+def run_job(job: Job) -> Iterator[Timed | Faulted]:
+    for contest in job.contests:
+        yield (reply := _run_contest(contest, job.binaries))
+        if isinstance(reply, Faulted):
+            return
+
+
+def _run_contest(contest: Contest, binaries: dict[Kernel, Binary]) -> Timed | Faulted:
+    bench = _Bench(contest, binaries)
     if fault := bench.check_values():
         return fault
-    rough = sample([bench.graph(job.seed[0], 1)], 3, bench.reset)[0]
+    rough = sample([bench.graph(contest.seed[0], 1)], 3, bench.reset)[0]
     repeats = max(1, min(int(_SAMPLE_US / rough), _MOST_REPEATS))
     bench.grow(repeats)
-    sides = [[bench.graph(trace, repeats) for trace in traces] for traces in (job.candidate, job.seed)]
+    sides = [[bench.graph(trace, repeats) for trace in traces] for traces in (contest.candidate, contest.seed)]
     tunings = [sample(graphs, _TUNING_SAMPLES, bench.reset) if len(graphs) > 1 else [0.0] for graphs in sides]
     best = [graphs[times.index(min(times))] for graphs, times in zip(sides, tunings, strict=True)]
     candidate, seed = (each / repeats for each in _compare(best, bench.reset))
@@ -86,12 +93,12 @@ def _cache_sized() -> torch.Tensor:
 
 
 class _Bench:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._inputs = [[new_buffer(view.end) for view, _ in job.inputs]]
-        traces = (*job.candidate, *job.seed)
+    def __init__(self, contest: Contest, binaries: dict[Kernel, Binary]) -> None:
+        self._contest, self._binaries = contest, binaries
+        self._inputs = [[new_buffer(view.end) for view, _ in contest.inputs]]
+        traces = (*contest.candidate, *contest.seed)
         self._room = max(
-            sum(_padded(each.nbytes) for each in trace.calls[1].buffers[len(job.inputs) :]) for trace in traces
+            sum(_padded(each.nbytes) for each in trace.calls[1].buffers[len(contest.inputs) :]) for trace in traces
         )
         self._arena = new_buffer(self._room)
         self._keeps_state = any(each.kept is not None for trace in traces for each in trace.calls[1].buffers)
@@ -108,9 +115,9 @@ class _Bench:
 
     def check_values(self) -> Faulted | None:
         self._draw(1)
-        expected = [each.clone() for each in self._second_call(self._job.seed[0], 0)()]
+        expected = [each.clone() for each in self._second_call(self._contest.seed[0], 0)()]
         given = [each.clone() for each in self._inputs[0]]
-        for number, trace in enumerate(self._job.candidate):
+        for number, trace in enumerate(self._contest.candidate):
             self._draw(2)
             run = self._second_call(trace, 0)
             self._draw(1)
@@ -133,19 +140,19 @@ class _Bench:
         earlier: list[torch.Tensor] = []
         if any(each.kept is not None for each in second.buffers):
             earlier = [*inputs, *(new_buffer(each.nbytes) for each in first.buffers[len(inputs) :])]
-            prepare(first, earlier, self._job.binaries)()
+            prepare(first, earlier, self._binaries)()
         buffers, offset = list(inputs), copy * self._room
         for each in second.buffers[len(inputs) :]:
             size = _padded(each.nbytes)
             buffers.append(self._arena[offset : offset + size] if each.kept is None else earlier[each.kept])
             offset += size
-        return prepare(second, buffers, self._job.binaries)
+        return prepare(second, buffers, self._binaries)
 
     def _draw(self, seed: int | None) -> None:
         if seed is not None:
             torch.cuda.manual_seed(seed)
         for inputs in self._inputs:
-            for buffer, (view, values) in zip(inputs, self._job.inputs, strict=True):
+            for buffer, (view, values) in zip(inputs, self._contest.inputs, strict=True):
                 if isinstance(values, np.ndarray):
                     buffer[: values.size].copy_(torch.from_numpy(values))
                 else:

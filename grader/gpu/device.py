@@ -14,6 +14,7 @@ from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Reason, UsageError
 
 _SANITIZER = ("compute-sanitizer", "--padding", "4096")
+_NO_SANITIZER = "compute-sanitizer, which could run it on the GPU instead, is missing or does not start"
 
 
 class Timer(Protocol):
@@ -21,7 +22,7 @@ class Timer(Protocol):
 
     greeting: Greeting
 
-    def run(self, job: Job | Check, seconds: float) -> Any: ...
+    def run(self, job: Job | Check, seconds: float) -> list[Any]: ...
 
     def close(self) -> None: ...
 
@@ -45,27 +46,29 @@ class Gpu:
         if self._sanitized:
             self._sanitized.close()
 
-    def run(self, job: Job | Check, seconds: float) -> Any:
-        """A job that hangs or faults costs the process, and the next job gets a new one."""
+    def run(self, job: Job | Check, seconds: float) -> list[Any]:
+        """The replies, each within `seconds`. After a hang or a fault, the next job gets a new process."""
         if isinstance(job, Check) and not self._under:
             try:
                 self._sanitized = self._sanitized or Gpu(self._index, _SANITIZER)
             except (LookupError, OSError):
-                return Faulted(
-                    None, "compute-sanitizer, which could run it on the GPU instead, is missing or does not start"
-                )
+                return [Faulted(None, _NO_SANITIZER)]
             return self._sanitized.run(job, seconds)
+        late = Faulted(Reason.TIMEOUT, f"on the GPU, a kernel did not finish within {seconds:g} s", fatal=True)
+        replies: list[Any] = []
         try:
             if self._process.poll() is not None:
                 self._start()
             self._connection.send(job)
-            late = Faulted(Reason.TIMEOUT, f"on the GPU, a kernel did not finish within {seconds:g} s", fatal=True)
-            reply = self._connection.recv() if self._connection.poll(seconds) else late
+            for _ in job.contests if isinstance(job, Job) else [job]:
+                replies.append(self._connection.recv() if self._connection.poll(seconds) else late)
+                if isinstance(replies[-1], Faulted):
+                    break
         except (EOFError, OSError):
-            reply = Faulted(None, "the process that uses the GPU died", fatal=True)
-        if isinstance(reply, Faulted) and reply.fatal:
+            replies.append(Faulted(None, "the process that uses the GPU died", fatal=True))
+        if isinstance(replies[-1], Faulted) and replies[-1].fatal:
             self.close()
-        return reply
+        return replies
 
     def _start(self) -> Any:
         self._connection, theirs = multiprocessing.Pipe()

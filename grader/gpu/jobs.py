@@ -25,12 +25,19 @@ class Binary:
 
 
 @dataclass(frozen=True)
-class Job:
-    """Check and time a candidate against the seed on one case."""
+class Contest:
+    """A candidate and the seed on one case, each with a trace for each config."""
 
     inputs: tuple[tuple[View, Normal | np.ndarray], ...]
     candidate: list[Trace]
     seed: list[Trace]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Check and time some contests. Each gets a reply of its own, up to the first that is `Faulted`."""
+
+    contests: list[Contest]
     binaries: dict[Kernel, Binary]
 
 

@@ -1,13 +1,14 @@
 """Measures a candidate against the seed over an op's timing shapes."""
 
+import itertools
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.examination import about
 from triton_mutate.grader.gpu.device import Timer
-from triton_mutate.grader.gpu.jobs import Binary, Faulted, Job, Timed
+from triton_mutate.grader.gpu.jobs import Binary, Contest, Faulted, Job, Timed
 from triton_mutate.grader.gpu.packing import binaries_of, job_inputs
 from triton_mutate.grader.record.protocol import Depth
 from triton_mutate.grader.record.recording import Recording
@@ -17,6 +18,7 @@ from triton_mutate.grader.verdict import Failure, ShapeTiming, Speed
 from triton_mutate.seeds import Case
 
 _SECONDS_PER_SHAPE = 0.5
+_SHAPES_AT_ONCE = 16  # a trip to the GPU's process takes about as long as timing a shape
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,15 @@ class _Side:
             best[len(trace.choices) - 1] = min(best[len(trace.choices) - 1], (each, trace.choices[-1]))
         return tuple(choice for _, choice in best)
 
-    def under(self, case: Case, choices: Choices) -> "_Side":
-        return _Side(self.recording, self.recording.traces(case, choices))
+    def at_best(self, case: Case, times: list[float]) -> "_Side":
+        return _Side(self.recording, self.recording.traces(case, self.best_choices(times)))
+
+
+@dataclass(frozen=True)
+class _Pair:
+    case: Case
+    candidate: _Side
+    seed: _Side
 
 
 def measure(
@@ -55,31 +64,47 @@ def measure(
     deadline: Deadline,
     progress: Callable[[float], None],
 ) -> Speed:
-    shapes = []
+    def pairs() -> Iterator[_Pair]:
+        for case, _ in zip(candidate.ahead(cases), seed.recording.ahead(cases), strict=True):
+            deadline.extend(_SECONDS_PER_SHAPE)
+            with about(case):
+                ours = _Side(candidate, candidate.fitting_traces(case, Depth.BINARY))
+            yield _Pair(case, ours, _Side(seed.recording, seed.contenders(case)))
+
     seed.start_builds(cases[0])
-    for case, _ in zip(candidate.ahead(cases), seed.recording.ahead(cases), strict=True):
-        deadline.extend(_SECONDS_PER_SHAPE)
-        with about(case):
-            ours = _Side(candidate, candidate.fitting_traces(case, Depth.BINARY))
-            theirs = _Side(seed.recording, seed.contenders(case))
-            timed = _time(gpu, case, ours, theirs, deadline)
-            best = ours.best_choices(timed.candidate_traces_us), theirs.best_choices(timed.seed_traces_us)
-            seed.note_winner(case, best[1])
-            if ours.has_several_tuners or theirs.has_several_tuners:  # their best configs have not yet run together
-                timed = _time(gpu, case, ours.under(case, best[0]), theirs.under(case, best[1]), deadline)
-        shapes.append(ShapeTiming(str(case), timed.candidate_us, timed.seed_us))
+    shapes: list[ShapeTiming] = []
+    coming = pairs()
+    while some := list(itertools.islice(coming, _SHAPES_AT_ONCE)):
+        for pair, rough in zip(some, _time(gpu, some, deadline), strict=True):
+            timed = _under_best_configs(gpu, pair, rough, deadline)
+            seed.note_winner(pair.case, pair.seed.best_choices(rough.seed_traces_us))
+            shapes.append(ShapeTiming(str(pair.case), timed.candidate_us, timed.seed_us))
         progress(len(shapes) / len(cases))
     ratio = statistics.geometric_mean(shape.candidate_us / shape.seed_us for shape in shapes)
     return Speed(ratio, gpu.greeting.target.device, gpu.greeting.triton, tuple(shapes))
 
 
-def _time(gpu: Timer, case: Case, candidate: _Side, seed: _Side, deadline: Deadline) -> Timed:
-    job = Job(job_inputs(case), candidate.traces, seed.traces, candidate.binaries | seed.binaries)
-    with deadline.paused():  # the GPU may be busy with others, so each job has a limit of its own
-        reply = gpu.run(job, deadline.seconds)
-    if not isinstance(reply, Faulted):
-        return reply
-    if reply.reason is None:
-        raise RuntimeError(reply.message)
-    with about(case, None if reply.trace is None else candidate.traces[reply.trace]):
-        raise Failure(reply.reason, reply.message)
+def _under_best_configs(gpu: Timer, pair: _Pair, timed: Timed, deadline: Deadline) -> Timed:
+    """Where a side has several autotuners, their best configs have not yet run together."""
+    if not (pair.candidate.has_several_tuners or pair.seed.has_several_tuners):
+        return timed
+    with about(pair.case):
+        candidate = pair.candidate.at_best(pair.case, timed.candidate_traces_us)
+    return _time(gpu, [_Pair(pair.case, candidate, pair.seed.at_best(pair.case, timed.seed_traces_us))], deadline)[0]
+
+
+def _time(gpu: Timer, pairs: list[_Pair], deadline: Deadline) -> list[Timed]:
+    binaries: dict[Kernel, Binary] = {}
+    for pair in pairs:
+        with about(pair.case):
+            binaries |= pair.candidate.binaries | pair.seed.binaries
+    job = Job([Contest(job_inputs(each.case), each.candidate.traces, each.seed.traces) for each in pairs], binaries)
+    with deadline.paused():  # the GPU may be busy with others, so each contest has a limit of its own
+        replies = gpu.run(job, deadline.seconds)
+    pair, last = pairs[len(replies) - 1], replies[-1]
+    if not isinstance(last, Faulted):
+        return replies
+    if last.reason is None:
+        raise RuntimeError(last.message)
+    with about(pair.case, None if last.trace is None else pair.candidate.traces[last.trace]):
+        raise Failure(last.reason, last.message)

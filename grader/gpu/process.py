@@ -1,5 +1,6 @@
 """The process that owns the CUDA context. A kernel that hangs or faults ends only this."""
 
+import gc
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -44,18 +45,22 @@ def main(connection: Connection) -> None:
     target = open_gpu(index)
     twins = (each for each in range(1, torch.cuda.device_count()) if torch.cuda.get_device_name(each) == target.device)
     connection.send(Greeting(target, triton_api.VERSION, tuple(twins)))
+    gc.freeze()  # or a collection would walk all of torch, in the midst of a timing
     while True:
         job = connection.recv()
         try:
-            connection.send(run_check(job) if isinstance(job, Check) else run_job(job))
+            for reply in [run_check(job)] if isinstance(job, Check) else run_job(job):
+                connection.send(reply)
         except Exception as error:
-            message = str(error).strip().partition("\n")[0] or type(error).__name__
-            reason = next((reason for sign, reason in _KERNEL_FAULTS.items() if sign in message), None)
-            if (
-                isinstance(job, Check) and "unspecified launch failure" in message
-            ):  # which is how the sanitizer stops it
-                reason, message = Reason.OUT_OF_BOUNDS, "compute-sanitizer found an invalid access to memory"
-            connection.send(Faulted(reason, f"on the GPU: {message}", fatal=True))
+            connection.send(_fault(error, sanitized=isinstance(job, Check)))
+
+
+def _fault(error: Exception, sanitized: bool) -> Faulted:
+    message = str(error).strip().partition("\n")[0] or type(error).__name__
+    reason = next((reason for sign, reason in _KERNEL_FAULTS.items() if sign in message), None)
+    if sanitized and "unspecified launch failure" in message:  # which is how the sanitizer stops a kernel
+        reason, message = Reason.OUT_OF_BOUNDS, "compute-sanitizer found an invalid access to memory"
+    return Faulted(reason, f"on the GPU: {message}", fatal=True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class SanitizedReplay:
             binaries_of(self._recording, call.launches),
         )
         with self._deadline.paused():
-            reply = self._gpu.run(job, self._deadline.seconds)
+            (reply,) = self._gpu.run(job, self._deadline.seconds)
         if isinstance(reply, Faulted):
             raise Failure(reply.reason, reply.message) if reply.reason else Undecided(reply.message)
         memory = list(inputs)
