@@ -24,8 +24,27 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
+class Label:
+    """What names a candidate in the results."""
+
+    file: str
+    row: int | None = None  # in a file of replies, with the task that it names
+    task_id: str | None = None
+    student: str = ""  # in a class, with the exercise that they were given
+    exercise: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.task_id} (row {self.row})" if self.row else self.file
+
+    def to_json(self) -> dict[str, Any]:
+        reply = {"row": self.row, "task_id": self.task_id} if self.row else {}
+        submission = {"student": self.student, "exercise": self.exercise} if self.student else {}
+        return {"file": self.file, **reply, **submission}
+
+
+@dataclass(frozen=True)
 class Item:
-    label: dict[str, Any]  # what names it in the results: its file, or its task and row
+    label: Label
     candidate: Candidate | None = None
     problem: str | None = None  # why it cannot be graded
     settled: Verdict | None = None  # or the verdict that needs no grading
@@ -35,11 +54,7 @@ class Item:
         return self.settled or Verdict("", None, Outcome.ERROR, self.problem or "")
 
     def mark(self, verdict: Verdict) -> Mark:
-        return Mark(self.label.get("student", ""), self.label.get("exercise", self.name), verdict)
-
-    @property
-    def name(self) -> str:
-        return f"{self.label['task_id']} (row {self.label['row']})" if "row" in self.label else self.label["file"]
+        return Mark(self.label.student, self.label.exercise or str(self.label), verdict)
 
 
 def grade_stream(
@@ -58,7 +73,7 @@ def grade_stream(
         future = next(iter(pending)) if in_order else finished.get()
         (item, key), verdict = pending.pop(future), future.result().verdict
         if journal and key and key not in known and verdict.verdict is not Outcome.ERROR:
-            journal.append({"version": VERSION, "key": key, **item.label, **verdict.to_json()})
+            journal.append({"version": VERSION, "key": key, **item.label.to_json(), **verdict.to_json()})
         return item, future.result()
 
     for item in items:
@@ -82,7 +97,7 @@ def grade_stream(
         yield take()
 
 
-def _key(pool: Graders, label: dict[str, Any], candidate: Candidate) -> str:
+def _key(pool: Graders, label: Label, candidate: Candidate) -> str:
     """All that a verdict depends on."""
     settings = pool.settings
     context = (label, _op_digest(candidate.op), candidate.task, pool.has_gpu, settings.target, settings.timeout)

@@ -1,16 +1,14 @@
 """Reads a candidate's file, and works out which op and task it answers."""
 
-import contextlib
-import hashlib
-import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_mutate.grader import limits
 from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.ops import op_of
 from triton_mutate.grader.verdict import Task, UsageError
-from triton_mutate.seeds import Op, OpError, load_op, op_names
+from triton_mutate.seeds import Op, load_op, op_names
 
 _HEADER = re.compile(r"^#[ \t]*triton-mutate:(.*)", re.IGNORECASE | re.MULTILINE)
 
@@ -39,38 +37,6 @@ def read_source(path: Path) -> bytes:
     if len(source) > limits.SOURCE_BYTES:
         raise UsageError(f"{path} is larger than {limits.SOURCE_BYTES >> 20} MiB")
     return source
-
-
-def find_op(name: str) -> Op:
-    """An op that the user named. From then on, manifests may name its folder too."""
-    try:
-        op = load_op(name)
-    except OpError as error:
-        raise UsageError(str(error)) from None
-    if not op.built_in:
-        with contextlib.suppress(OSError):
-            _trust_mark(op.folder).parent.mkdir(parents=True, exist_ok=True)
-            _trust_mark(op.folder).touch()
-    return op
-
-
-def op_of(entry: Entry, folder: Path) -> Op:
-    """An exercise's op. Loading one runs its `spec.py` outside the sandbox, so a manifest alone cannot ask for that."""
-    if not entry.op_folder:
-        if entry.op not in op_names():
-            raise UsageError(f"the exercise {entry.id} is for the unknown op {entry.op!r}")
-        return load_op(entry.op)
-    place = (folder / entry.op_folder).resolve()
-    if (place / "spec.py").is_file() and not _trust_mark(place).exists():
-        raise UsageError(
-            f"the exercise {entry.id} needs the op in {place}. If you trust its spec.py, name it once with --op"
-        )
-    return find_op(str(place))
-
-
-def _trust_mark(folder: Path) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return state / "triton-mutate" / "trusted-ops" / hashlib.sha256((folder / "spec.py").read_bytes()).hexdigest()
 
 
 def of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None = None) -> Candidate:

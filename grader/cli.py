@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from triton_mutate.grader import terminal
+from triton_mutate.grader import options, terminal
 from triton_mutate.grader.paths import files_of, is_replies
 from triton_mutate.grader.record.workers import Nursery
 from triton_mutate.grader.settings import Device, Settings
@@ -19,11 +19,10 @@ from triton_mutate.grader.verdict import Outcome, Task, UsageError
 if TYPE_CHECKING:
     from triton_mutate.grader.batch import Item
     from triton_mutate.grader.grading import Result
+    from triton_mutate.grader.inputs import Inputs
 
 _WORST_FIRST = (4, 2, 1, 3, 0)
 _WORTH_A_POOL = 6  # files; each of a pool's workers has to import torch first
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def _parse_reports(context: click.Context, option: click.Parameter, values: tupl
     return reports
 
 
-@click.command(context_settings=terminal.CONTEXT)
+@click.command(context_settings=options.CONTEXT)
 @click.argument(
     "paths",
     nargs=-1,
@@ -56,21 +55,17 @@ def _parse_reports(context: click.Context, option: click.Parameter, values: tupl
     metavar="FILE|DIR|REPLIES.jsonl...",
 )
 @click.option("--op", metavar="OP", help="The op's name or folder, if the file does not say.")
-@click.option(
-    "--task",
-    type=click.Choice([each.value for each in Task], case_sensitive=False),
-    help="The task, whatever the file says.",
-)
+@options.task("The task, whatever the file says.")
 @click.option(
     "--exercises",
-    type=_FOLDER,
+    type=options.FOLDER,
     help="The exercises that replies or submissions answer.  [default for replies: mutants]",
 )
-@terminal.grading_options
+@options.settings
 @click.option("--explain", is_flag=True, help="Show what the compiler made of it, beside the seed. Needs no GPU.")
-@click.option("--dump-ir", type=_FOLDER, help="Write its TTIR, TTGIR and PTX to this folder.")
-@click.option("--repro", type=_FILE, help="Write a standalone script that reproduces a failure.")
-@click.option("--shapes", type=_FILE, help="Time it on these GEMM workloads: JSON, or a CSV of M, N, K.")
+@click.option("--dump-ir", type=options.FOLDER, help="Write its TTIR, TTGIR and PTX to this folder.")
+@click.option("--repro", type=options.FILE, help="Write a standalone script that reproduces a failure.")
+@click.option("--shapes", type=options.FILE, help="Time it on these GEMM workloads: JSON, or a CSV of M, N, K.")
 @click.option("--tag", "tags", multiple=True, help="Only the workloads with this tag. May be repeated.")
 @click.option(
     "--report",
@@ -81,16 +76,18 @@ def _parse_reports(context: click.Context, option: click.Parameter, values: tupl
     help="Also write csv, junit or gradescope results.",
 )
 @click.option(
-    "--out", type=_FILE, help="Keep verdicts here, and resume from it.  [default for replies: REPLIES.verdicts.jsonl]"
+    "--out",
+    type=options.FILE,
+    help="Keep verdicts here, and resume from it.  [default for replies: REPLIES.verdicts.jsonl]",
 )
-@terminal.pool_options
-@terminal.json_option
+@options.pool
+@options.json
 @click.version_option(package_name="triton-mutate")
 @terminal.reports_errors
 def main(
     paths: tuple[Path, ...],
     op: str | None,
-    task: str | None,
+    task: Task | None,
     exercises: Path | None,
     settings: Settings,
     reports: list[tuple[str, Path]],
@@ -98,7 +95,7 @@ def main(
     jobs: int | None,
     ray: str | None,
     as_json: bool,
-    **options: Any,
+    **closer_look: Any,
 ) -> None:
     """Check repaired Triton kernels: their values, their use of memory and, on a GPU, their speed.
 
@@ -106,7 +103,7 @@ def main(
 
     Exit codes: 0 pass, 1 fail, 2 bad usage, 3 unverified, 4 the grader itself failed.
     """
-    closer, replies = _Closer(**options), [path for path in paths if is_replies(path)]
+    closer, replies = _Closer(**closer_look), [path for path in paths if is_replies(path)]
     files = [file for path in paths for file in files_of(path)]
     out = out or (replies[0].with_suffix(".verdicts.jsonl") if replies else None)
     written = {file.resolve() for file in (out, closer.repro, *(file for _, file in reports)) if file}
@@ -128,7 +125,7 @@ def main(
         from triton_mutate.grader.inputs import Inputs
         from triton_mutate.grader.ray_pool import open_pool
 
-        inputs = Inputs(paths, op, Task(task) if task else None, exercises)
+        inputs = Inputs(paths, op, task, exercises)
         if nursery:
             results = _one_by_one(settings, nursery, list(inputs), closer, diagnose=not as_json)
         else:
@@ -137,16 +134,21 @@ def main(
         display, marks, codes = Display(), [], set()
         for item, result in results:
             codes.add(terminal.USAGE_EXIT_CODE if item.problem else result.verdict.verdict.exit_code)
-            marks += [item.mark(result.verdict)] if reports or not as_json else []
+            if reports or not as_json:
+                marks.append(item.mark(result.verdict))
             if item.problem:
                 terminal.print_error(item.problem)
-            if as_json and (not item.problem or "row" in item.label):
-                terminal.print_json({**item.label, **result.to_json(closer.explain)})
-            elif not item.problem and (is_batch or "student" in item.label or not item.candidate):
-                display.line(result.verdict, item.name)
+            if as_json and (not item.problem or item.label.row):
+                terminal.print_json({**item.label.to_json(), **result.to_json(closer.explain)})
+            elif not item.problem and (is_batch or item.label.student or not item.candidate):
+                display.line(result.verdict, str(item.label))
             elif item.candidate:
                 display.result(
-                    result, item.name, item.candidate.source, _command(item.name, inputs, settings), closer.explain
+                    result,
+                    str(item.label),
+                    item.candidate.source,
+                    _command(str(item.label), inputs, settings),
+                    closer.explain,
                 )
     if not codes:
         raise UsageError("there is nothing to grade")
@@ -176,21 +178,19 @@ def _one_by_one(
             workloads = read_workloads(closer.shapes, item.candidate.op, closer.tags) if closer.shapes else None
             extras = Extras(diagnose or bool(closer.repro), closer.explain or bool(closer.dump_ir), workloads)
             grader = grader or stack.enter_context(Grader(settings, nursery))
-            with terminal.progress_bar(f"Grading {item.name}") as progress:
+            with terminal.progress_bar(f"Grading {item.label}") as progress:
                 result = grader.examine(item.candidate, progress, extras=extras)
             yield item, result
             if closer.dump_ir:
                 write_listings(result.compiled, closer.dump_ir)
+                if result.unexplained:
+                    click.echo(terminal.printable(f"Missing from {closer.dump_ir}: {result.unexplained}"), err=True)
             if closer.repro and result.verdict.verdict is Outcome.FAIL:
-                click.echo(
-                    terminal.printable(
-                        save_script(result.diagnosis.script if result.diagnosis else None, closer.repro)
-                    ),
-                    err=True,
-                )
+                said = save_script(result.diagnosis.script if result.diagnosis else None, closer.repro)
+                click.echo(terminal.printable(said), err=True)
 
 
-def _command(file: str, inputs: Any, settings: Settings) -> str:
+def _command(file: str, inputs: "Inputs", settings: Settings) -> str:
     """The command that gives this verdict again. The same file always gets the same inputs."""
     given = {
         "--op": inputs.op,

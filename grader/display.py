@@ -8,7 +8,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from triton_mutate.grader.explanation import Compiled
 from triton_mutate.grader.grading import Result
 from triton_mutate.grader.reports import Mark
 from triton_mutate.grader.terminal import print_table, printable
@@ -69,7 +68,7 @@ class Display:
         if verdict.reason and command:
             self.console.print(Text(f"  {'reproduce':<9}", "dim"), Text(printable(command)))
         if explain:
-            self._compiled(result.compiled, result.target)
+            self._compiled(result)
 
     def summary(self, marks: Sequence[Mark], kept_in: Path | None) -> None:
         by_student: dict[str, Counter[Outcome]] = defaultdict(Counter)
@@ -82,13 +81,8 @@ class Display:
                 [(name, *(counts[each] for each in Outcome)) for name, counts in by_student.items()],
             )
         total = sum(by_student.values(), Counter())
-        self.console.print(
-            Text(
-                printable(
-                    ", ".join(f"{total[each]} {each}" for each in Outcome) + (f"; kept in {kept_in}" if kept_in else "")
-                )
-            )
-        )
+        counts = ", ".join(f"{total[each]} {each}" for each in Outcome)
+        self.console.print(Text(printable(counts + (f"; kept in {kept_in}" if kept_in else ""))))
 
     def row(self, label: str, text: str | None) -> None:
         width = max(self.console.width - _INDENT, 40)
@@ -109,12 +103,12 @@ class Display:
             self.console.print(Text(f"  {'' if number else 'output':<9}", "dim"), cells)
         self.row("", rows[-1] if rows else None)
 
-    def _compiled(self, compiled: Sequence[Compiled], target: str) -> None:
+    def _compiled(self, result: Result) -> None:
+        compiled = result.compiled
         self.console.print(
-            f"\nCompiled for {target}, on the op's largest timing shape. This is evidence, not a timing.\n"
+            f"\nCompiled for {result.target}, on the op's largest timing shape. This is evidence, not a timing.\n"
         )
-        if not any(each.side == "candidate" for each in compiled):
-            self.console.print("The candidate does not compile on that shape.\n")
+        self.row("missing", result.unexplained)
         rows = [
             (
                 f"{each.side} {number}",

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -40,12 +40,13 @@ class Result:
     target: str = ""
     diagnosis: Diagnosis | None = None
     compiled: tuple[Compiled, ...] = ()
+    unexplained: str | None = None  # why `compiled` lacks a side
     skipped: dict[str, int] | None = None  # if workloads were given, how many were left out, by why
 
     def to_json(self, explain: bool = False) -> dict[str, Any]:
         row = self.verdict.to_json() | ({} if self.skipped is None else {"skipped": self.skipped})
         compiled = [{name: value for name, value in vars(each).items() if name != "listings"} for each in self.compiled]
-        return row | ({"explain": compiled} if explain else {})
+        return row | ({"explain": compiled, "unexplained": self.unexplained} if explain else {})
 
 
 @dataclass(frozen=True)
@@ -145,9 +146,18 @@ class Grader:
                 result = replace(
                     result, diagnosis=Doctor(op.spec, recording, deadline, failure).diagnose(candidate.source)
                 )
-            if extras.explain and verdict.reason is not Reason.TIMEOUT:
+            if extras.explain:
                 deadline.extend(self.settings.timeout)
-                for side, each in (("candidate", recording), ("seed", seed().recording)):
-                    with suppress(Stop):
-                        result = replace(result, compiled=(*result.compiled, *explain(side, op.spec, each)))
+                result = _explained(result, op, recording, seed().recording)
         return result
+
+
+def _explained(result: Result, op: Op, candidate: Recording, seed: Recording) -> Result:
+    if result.verdict.reason is Reason.TIMEOUT:
+        return replace(result, unexplained="nothing was compiled, since the candidate does not finish")
+    for side, recording in (("candidate", candidate), ("seed", seed)):
+        try:
+            result = replace(result, compiled=(*result.compiled, *explain(side, op.spec, recording)))
+        except Stop as stop:
+            result = replace(result, unexplained=result.unexplained or f"the {side} was not compiled: {stop.message}")
+    return result

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_mutate.grader.assignments import read_assignments
-from triton_mutate.grader.batch import Item
-from triton_mutate.grader.candidate import find_op, of_exercise, read_candidate, read_source
+from triton_mutate.grader.batch import Item, Label
+from triton_mutate.grader.candidate import of_exercise, read_candidate, read_source
 from triton_mutate.grader.manifest import Entry, find_entry, read_manifest
+from triton_mutate.grader.ops import find_op
 from triton_mutate.grader.paths import EXERCISE_FILE, files_of, is_replies
 from triton_mutate.grader.verdict import Outcome, Reason, Task, UsageError, Verdict
 
@@ -39,11 +40,11 @@ class Inputs:
         from triton_mutate.grader.replies import Exercises, read_replies
 
         for row, task_id, found in read_replies(path, Exercises(self.key or Path("mutants"))):
-            label = {"file": str(path), "row": row, "task_id": task_id}
+            label = Label(str(path), row, task_id)
             yield Item(label, problem=found) if isinstance(found, str) else Item(label, found)
 
     def _file(self, given: Path, file: Path) -> Item:
-        label, folder = {"file": str(file)}, file.resolve().parent
+        label, folder = Label(str(file)), file.resolve().parent
         try:
             _refuse_links(given, file)
             entry = find_entry(self.key / folder.name if self.key else folder)
@@ -72,7 +73,7 @@ class Inputs:
         for folder, (student, entries) in students.items():
             for entry in entries:
                 file = _child(_child(_child(path, folder), entry.id), EXERCISE_FILE)
-                label = {"file": str(file), "student": student, "exercise": entry.id}
+                label = Label(str(file), student=student, exercise=entry.id)
                 exercise = of_exercise(b"", entry, self.key, find_op(self.op) if self.op else None)
                 try:
                     _refuse_links(path, file)

@@ -47,14 +47,8 @@ def name(marks: np.ndarray, got: np.ndarray, expected: np.ndarray, sides: Collec
         for noun, size, along in zip(nouns, faulty.shape, faulty.nonzero(), strict=True)
         if (place := _along(noun, size, np.unique(along), sides))
     ]
-    return (
-        "; ".join(
-            filter(
-                None, [", and ".join(places), _by_value(widen(got)[marks == Mark.WRONG], expected[marks == Mark.WRONG])]
-            )
-        )
-        or None
-    )
+    wrong = marks == Mark.WRONG
+    return "; ".join(filter(None, [", and ".join(places), _by_value(widen(got)[wrong], expected[wrong])])) or None
 
 
 def _along(noun: str, size: int, faulty: np.ndarray, sides: Collection[int]) -> str | None:

@@ -32,7 +32,10 @@ class Journal(Generic[Row]):
             size = file.seek(0, os.SEEK_END)
             if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
                 last = self.path.read_bytes().rpartition(b"\n")[2]
-                file.truncate(size - len(last)) if _is_torn(last) else file.write(b"\n")
+                if _is_torn(last):
+                    file.truncate(size - len(last))
+                else:
+                    file.write(b"\n")
             line = msgspec.json.encode(row) + b"\n"
             while line:
                 line = line[file.write(line) :]
@@ -53,7 +56,7 @@ def read_rows(path: Path, kind: type[Row], version: int, may_be_torn: bool = Fal
             for number, line in enumerate(file, 1):
                 if not line.strip() or (may_be_torn and not line.endswith("\n") and _is_torn(line.encode())):
                     continue
-                yield _decode(line, kind, version, f"{path}, line {number}")
+                yield decode(line, kind, version, f"{path}, line {number}")
     except FileNotFoundError:
         return
     except OSError as error:
@@ -62,14 +65,15 @@ def read_rows(path: Path, kind: type[Row], version: int, may_be_torn: bool = Fal
 
 def read_document(path: Path, kind: type[Row], version: int) -> Row | None:
     """A JSON file that this product wrote, or None if there is none."""
-    return _decode(path.read_text("utf-8-sig", "replace"), kind, version, str(path)) if path.exists() else None
+    return decode(path.read_text("utf-8-sig", "replace"), kind, version, str(path)) if path.exists() else None
 
 
 def write_document(path: Path, document: object) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
-def _decode(text: str, kind: type[Row], version: int, where: str) -> Row:
+def decode(text: str, kind: type[Row], version: int, where: str) -> Row:
+    """One JSON object with a `version`. `where` names it in errors."""
     try:
         if (found := msgspec.json.decode(text, type=_Versioned).version) != version:
             raise UsageError(f"{where} has format version {found}; upgrade triton-mutate to read it")

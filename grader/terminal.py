@@ -1,40 +1,19 @@
-"""What both commands share: options, errors, progress bars, and printing text that a user wrote."""
+"""How both commands print: errors, tables, progress bars, and text that a user wrote."""
 
 import json
-import math
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
-from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 import click
 
-from triton_mutate.grader import limits
-from triton_mutate.grader.settings import Device, Settings
-from triton_mutate.grader.target import TARGETS
 from triton_mutate.grader.verdict import GraderFailed, Outcome, UsageError
 
 T = TypeVar("T")
 USAGE_EXIT_CODE = 2
-CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line, and nothing else.")
-exercises_option = click.option(
-    "--exercises",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="mutants",
-    show_default=True,
-    help="The folder of exercises.",
-)
-
-
-def pool_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    jobs = click.option(
-        "--jobs", "-j", type=click.IntRange(1), help="Workers on this machine.  [default: one per core]"
-    )
-    return jobs(click.option("--ray", metavar="ADDRESS", help="Grade on this Ray cluster instead.")(command))
 
 
 def printable(text: str) -> str:
@@ -51,13 +30,13 @@ def print_error(message: object) -> None:
 
 
 def reports_errors(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn bad input into one line and exit code 2."""
+    """Turn bad input into one line and exit code 2. A crash gets 4, since Python's 1 would mean `fail`."""
 
     @wraps(command)
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
             return command(*args, **kwargs)
-        except BrokenPipeError:
+        except (BrokenPipeError, click.ClickException):
             raise
         except (UsageError, OSError) as error:
             print_error(error)
@@ -65,42 +44,11 @@ def reports_errors(command: Callable[..., Any]) -> Callable[..., Any]:
         except GraderFailed as error:
             print_error(error)
             sys.exit(Outcome.ERROR.exit_code)
-        except KeyboardInterrupt:  # click would exit with 1, which means `fail`
+        except Exception:
+            click.echo(printable(traceback.format_exc()), err=True, nl=False)
+            sys.exit(Outcome.ERROR.exit_code)
+        except KeyboardInterrupt:
             sys.exit(130)
-
-    return run
-
-
-def grading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that make up `Settings`, and pass them on as `settings`."""
-
-    @click.option(
-        "--device",
-        type=click.Choice([each.value for each in Device], case_sensitive=False),
-        default="auto",
-        show_default=True,
-        help="Where to measure speed. auto uses a GPU if there is one.",
-    )
-    @click.option(
-        "--target",
-        type=click.Choice(list(TARGETS), case_sensitive=False),
-        help="The GPU to compile for.  [default: this machine's, or sm_90]",
-    )
-    @click.option(
-        "--timeout",
-        type=click.FloatRange(0, min_open=True),
-        default=limits.TIMEOUT_SECONDS,
-        show_default=True,
-        metavar="S",
-        help="Seconds for each verdict.",
-    )
-    @click.option("--trusted", is_flag=True, help="Run the code with no sandbox. Only for files that you trust.")
-    @wraps(command)
-    def run(*args: Any, device: str, target: str | None, timeout: float, trusted: bool, **kwargs: Any) -> Any:
-        if not math.isfinite(timeout):
-            raise click.BadParameter("it must be a finite number", param_hint="--timeout")
-        settings = Settings(Device(device), TARGETS[target] if target else None, timeout, trusted)
-        return command(*args, settings=settings, **kwargs)
 
     return run
 

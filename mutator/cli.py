@@ -2,12 +2,12 @@
 
 import click
 
-from triton_mutate.grader import terminal
+from triton_mutate.grader import options
 from triton_mutate.mutator.commands import catalogue, datasets, generate, learn, run, suite
 
 
 @click.group(
-    context_settings=terminal.CONTEXT,
+    context_settings=options.CONTEXT,
     commands=[
         generate.generate,
         generate.measure,

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import pytest
+
+from triton_mutate.grader.verdict import UsageError
+
 
 def pytest_addoption(parser: Any) -> None:
     group = parser.getgroup("triton-mutate")
@@ -28,6 +32,9 @@ def pytest_configure(config: Any) -> None:
 
 def _start(options: Any) -> None:
     if options.simulate_triton:
-        from triton_mutate.grader.live.simulation import simulate
+        try:
+            from triton_mutate.grader.live.simulation import simulate
+        except UsageError as error:
+            raise pytest.UsageError(error) from None
 
         simulate().whole_storage = options.triton_bounds == "storage"

@@ -10,7 +10,7 @@ from support import run
 
 from triton_mutate.grader.manifest import read_manifest
 from triton_mutate.grader.verdict import UsageError
-from triton_mutate.mutator.exercises.classes import read_roster
+from triton_mutate.mutator.exercises.roster import read_roster
 
 ROSTER = "Name,Student ID\nStudent Å,s1\n=1+1 <b>[red]\x1b[2J,../s2\nStudent C,s3\n"
 

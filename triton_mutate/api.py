@@ -5,8 +5,9 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from triton_mutate.grader.candidate import Candidate, find_op
+from triton_mutate.grader.candidate import Candidate
 from triton_mutate.grader.inputs import Inputs
+from triton_mutate.grader.ops import find_op
 from triton_mutate.grader.pool import Pool
 from triton_mutate.grader.replies import Exercises, find_code
 from triton_mutate.grader.settings import Device, Settings

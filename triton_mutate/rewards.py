@@ -1,14 +1,13 @@
 """Reward functions for TRL and verl, on the rows that `mutate export` writes. docs/training.md gives the scale."""
 
-import json
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from triton_mutate import api
 from triton_mutate.api import Outcome, Verdict
+from triton_mutate.grader.ground_truth import GroundTruth
 
 WRONG, UNJUDGED, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.25, 0.5, 1.0, 0.5
 
@@ -45,10 +44,6 @@ def compute_score(
 
 
 def _grade(completions: Sequence[Any], truths: Sequence[str]) -> list[Verdict]:
-    candidates = []
-    for completion, text in zip(completions, truths, strict=True):
-        truth = json.loads(text)
-        exercise = replace(api.candidate(b"", truth["op"], truth["task"]), untouched=truth["digest"])
-        candidates.append(exercise.answered(api.find_code(completion, exercise.op.spec.launcher)))
+    candidates = [GroundTruth.parse(truth).candidate(each) for each, truth in zip(completions, truths, strict=True)]
     # A GPU that is busy training gives poor timings, and has no memory to spare.
     return api.grade_all(candidates, api.Settings(api.Device(os.environ.get("TRITON_MUTATE_DEVICE", "cpu").lower())))

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from triton_mutate.grader.record.cuda import CudaTensors, names_cuda
+from triton_mutate.grader.record.placement import CudaTensors, names_cuda
 
 _Tensor: Any = torch.Tensor
 _EMPTY = {torch.empty, torch.empty_like, torch.empty_strided, _Tensor.new_empty, _Tensor.new_empty_strided}

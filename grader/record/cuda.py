@@ -9,15 +9,14 @@ from typing import Any
 import msgspec
 import torch
 import torch.utils._device
-from torch.overrides import TorchFunctionMode
 
+from triton_mutate.grader.record.placement import CUDA, CudaTensors, constant, nothing
 from triton_mutate.grader.target import MAX_THREADS, Target
 from triton_mutate.grader.trace import Kernel
 from triton_mutate.grader.triton_api.compiler import Compiler, gpu_target
 from triton_mutate.grader.triton_api.front_end import FrontEnd
 from triton_mutate.grader.triton_api.launches import Observer, capture_launches
 
-CUDA = torch.device("cuda", 0)
 _MEMORY_BYTES = 80 * 2**30
 _REGISTERS = 65536
 
@@ -33,21 +32,13 @@ class _StandIn(SimpleNamespace):
         raise Gap(f"there is no stand-in for `{name}` of {self.kind}")
 
 
-def _nothing(*args: Any, **kwargs: Any) -> None:
-    return None
-
-
-def _constant(value: Any) -> Callable[..., Any]:
-    return lambda *args, **kwargs: value
-
-
 class _Scope(contextlib.ContextDecorator, contextlib.nullcontext):
     """A stream, an event or a device guard. Launches run in the order they were made, so none does anything."""
 
     cuda_stream = 0
     device = CUDA
-    synchronize = record = record_event = wait = wait_event = wait_stream = staticmethod(_nothing)
-    query = staticmethod(_constant(True))
+    synchronize = record = record_event = wait = wait_event = wait_stream = staticmethod(nothing)
+    query = staticmethod(constant(True))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(self)
@@ -65,7 +56,8 @@ class _Metadata(_StandIn):
     @property
     def shared(self) -> int:
         kernel = self._kernel
-        return Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)[0]["shared"]
+        metadata, _ = Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)
+        return metadata["shared"]
 
 
 class _Compiled(_StandIn):
@@ -81,7 +73,7 @@ class _Compiled(_StandIn):
             n_regs=32,
             n_spills=0,
             metadata=metadata,
-            _init_handles=_nothing,
+            _init_handles=nothing,
             _launch=launch,
         )
 
@@ -89,7 +81,7 @@ class _Compiled(_StandIn):
         return lambda *values, stream=None: self._launch(grid, values)
 
 
-def pretend_gpu(target: Target, observer: Observer, tensors: "CudaTensors", asserts: bool = False) -> FrontEnd:
+def pretend_gpu(target: Target, observer: Observer, tensors: CudaTensors, asserts: bool = False) -> FrontEnd:
     """Make torch and Triton report `target`, and send launches to `observer`. `asserts` keeps `tl.device_assert`."""
     capability = divmod(target.capability, 10)
     properties = _StandIn(
@@ -134,13 +126,13 @@ def pretend_gpu(target: Target, observer: Observer, tensors: "CudaTensors", asse
     """  # torch calls the last for any device="cuda", before a mode can change that
     # Each gets an object of its own, since dynamo tells them apart by identity.
     for name, answer in (answers | dict.fromkeys(ignored.split())).items():
-        setattr(torch.cuda, name, _constant(answer))
+        setattr(torch.cuda, name, constant(answer))
     for name in ("range_push", "range_pop", "mark"):
-        setattr(torch.cuda.nvtx, name, _constant(None))
+        setattr(torch.cuda.nvtx, name, constant(None))
     for name in ("device", "device_of", "_DeviceGuard", "stream", "Stream", "Event"):
         setattr(torch.cuda, name, type(name, (_Scope,), {}))
     torch.cuda.CUDAGraph = _Graph  # type: ignore[misc, assignment]
-    torch._C._cuda_getCurrentRawStream = _constant(0)  # for the code that torch.compile writes out
+    torch._C._cuda_getCurrentRawStream = constant(0)  # for the code that torch.compile writes out
     torch.compile = lambda model=None, **options: model or (lambda model: model)  # type: ignore[assignment]
     torch.version.cuda = torch.version.cuda or "12.8"
 
@@ -152,70 +144,14 @@ def pretend_gpu(target: Target, observer: Observer, tensors: "CudaTensors", asse
     }
     driver = _StandIn(
         kind="Triton's driver",
-        get_current_target=_constant(gpu_target(target)),
-        get_current_device=_constant(0),
-        set_current_device=_nothing,
-        get_current_stream=_constant(0),
-        get_active_torch_device=_constant(CUDA),
-        get_device_capability=_constant(capability),
-        get_device_interface=_constant(torch.cuda),
-        utils=_StandIn(kind="Triton's driver", get_device_properties=_constant(triton_properties)),
+        get_current_target=constant(gpu_target(target)),
+        get_current_device=constant(0),
+        set_current_device=nothing,
+        get_current_stream=constant(0),
+        get_active_torch_device=constant(CUDA),
+        get_device_capability=constant(capability),
+        get_device_interface=constant(torch.cuda),
+        utils=_StandIn(kind="Triton's driver", get_device_properties=constant(triton_properties)),
     )
     tensors.take_over_default_device()
     return capture_launches(observer, driver, partial(_Compiled, target), asserts)
-
-
-def names_cuda(device: Any) -> bool:
-    return (isinstance(device, str | torch.device) and str(device).startswith("cuda")) or type(device) is int
-
-
-class CudaTensors(TorchFunctionMode):
-    """Puts "cuda" tensors on the device `home`, and has the tensors there report `cuda:0`."""
-
-    def __init__(self, home: str) -> None:
-        super().__init__()
-        self._home = torch.device(home)
-        tensor: Any = torch.Tensor
-        self._answers: dict[Any, Callable[..., Any]] = {
-            tensor.device.__get__: _constant(CUDA),
-            tensor.is_cuda.__get__: _constant(True),
-            tensor.is_cpu.__get__: _constant(False),
-            tensor.is_meta.__get__: _constant(False),
-            tensor.get_device: _constant(0),
-            tensor.record_stream: _nothing,
-        }
-
-    def is_on_gpu(self, tensor: torch.Tensor) -> bool:
-        return tensor.device == self._home
-
-    @property
-    def by_default(self) -> bool:
-        """Whether a tensor that names no device goes to the GPU."""
-        return torch.utils._device.CURRENT_DEVICE is self._home
-
-    def take_over_default_device(self) -> None:
-        """Have `torch.set_default_device("cuda")` and `with torch.device("cuda")` mean the home device."""
-        context: Any = torch.utils._device.DeviceContext
-        start = context.__init__
-
-        def start_at_home(each: Any, device: Any) -> None:
-            start(each, device)
-            each.device = self._home if names_cuda(device) else each.device
-
-        context.__init__ = start_at_home
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func in self._answers and self.is_on_gpu(args[0]):
-            return self._answers[func](*args, **kwargs)
-        if func is torch.Tensor.cuda:
-            return args[0].to(self._home)
-        if func is torch.Tensor.pin_memory:
-            return args[0]
-        if func is torch.Tensor.to and len(args) > 1 and names_cuda(args[1]):
-            args = (args[0], self._home, *args[2:])
-        if names_cuda(kwargs.get("device")):
-            if func in (torch.tensor, torch.as_tensor, torch.asarray) and not isinstance(args[0], torch.Tensor):
-                return func(*args, **kwargs | {"device": "cpu"}).to(self._home)  # or no dispatch mode sees the values
-            kwargs = kwargs | {"device": self._home}
-        return func(*args, **kwargs)

@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from triton_mutate.grader import limits
 from triton_mutate.grader.record.arguments import dtype_name, view_of
-from triton_mutate.grader.record.cuda import CudaTensors, Gap
+from triton_mutate.grader.record.cuda import Gap
+from triton_mutate.grader.record.placement import CudaTensors
 from triton_mutate.grader.record.protocol import CANDIDATE_FILE
 from triton_mutate.grader.trace import Buffer, Call, Copy, Data, Fill, Step, Sum, View
 

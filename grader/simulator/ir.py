@@ -163,7 +163,8 @@ def read_module(text: str) -> Module:
     open_ops, bare_lines = [root], []
     for line in map(str.strip, lines):
         if not line or line.startswith(("#", "module")):
-            bare_lines += [] if line.startswith("#loc") else [line]  # Gluon's layouts are among these
+            if not line.startswith("#loc"):
+                bare_lines.append(line)  # Gluon's layouts are among these
             continue
         line, strings, location = _split(line)
         bare_lines.append(line + "".join(strings))

@@ -2,11 +2,11 @@
 
 import click
 
-from triton_mutate.grader import terminal
+from triton_mutate.grader import options, terminal
 
 
 @click.command()
-@terminal.json_option
+@options.json
 def ops(as_json: bool) -> None:
     """List the ops that exercises can be made from."""
     from triton_mutate.seeds import load_op, op_names
@@ -29,7 +29,7 @@ def ops(as_json: bool) -> None:
 
 @click.command()
 @click.argument("name", required=False)
-@terminal.json_option
+@options.json
 @terminal.reports_errors
 def faults(name: str | None, as_json: bool) -> None:
     """List the faults, or show the symptom, cause and fix of one."""

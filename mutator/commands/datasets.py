@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from triton_mutate.grader import terminal
+from triton_mutate.grader import options, terminal
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import GraderFailed, Outcome
 
@@ -19,15 +19,13 @@ _GIVE_UP_AFTER = 5  # failures of the server in a row
     required=True,
     type=click.Choice(["sparkproof", "sft", "dpo", "trl", "verl"], case_sensitive=False),
 )
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="FILE.jsonl or FILE.parquet."
-)
+@click.option("--out", required=True, type=options.FILE, help="FILE.jsonl or FILE.parquet.")
 @click.option(
     "--split",
     type=click.Choice(["train", "dev", "test"], case_sensitive=False),
     help="Only this split.  [default: all, told apart by the `split` column]",
 )
-@terminal.exercises_option
+@options.exercises
 @terminal.reports_errors
 def export(name: str, out: Path, split: str | None, exercises: Path) -> None:
     """Write exercises as training data."""
@@ -57,14 +55,14 @@ def export(name: str, out: Path, split: str | None, exercises: Path) -> None:
 @click.option("--concurrency", type=click.IntRange(1), default=8, show_default=True, help="Requests at once.")
 @click.option(
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.FILE,
     default="episodes.jsonl",
     show_default=True,
     help="Keep episodes in this file, and resume from it.",
 )
-@terminal.exercises_option
-@terminal.grading_options
-@terminal.json_option
+@options.exercises
+@options.settings
+@options.json
 @terminal.reports_errors
 def solve(
     base_url: str,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from triton_mutate.grader import terminal
+from triton_mutate.grader import options, terminal
 from triton_mutate.grader.settings import Settings
 
 COURSE = "triton-course"
@@ -17,13 +17,8 @@ def _default() -> Path:
 
 @click.command()
 @click.argument("topic", required=False)
-@click.option(
-    "--dir",
-    "folder",
-    type=click.Path(file_okay=False, path_type=Path),
-    help=f"Where the course is kept.  [default: {COURSE}]",
-)
-@terminal.grading_options
+@click.option("--dir", "folder", type=options.FOLDER, help=f"Where the course is kept.  [default: {COURSE}]")
+@options.settings
 @terminal.reports_errors
 def train(topic: str | None, folder: Path | None, settings: Settings) -> None:
     """Work through a course of broken kernels, from a dropped mask to attention. It regrades on every save."""
@@ -68,4 +63,7 @@ def solution(path: Path | None, source: bool) -> None:
 
     exercise = Exercise.at(path or _default())
     explanation = Markdown(terminal.printable(exercise.solution), hyperlinks=False)
-    click.echo(terminal.printable(exercise.entry.solution), nl=False) if source else Console().print(explanation)
+    if source:
+        click.echo(terminal.printable(exercise.entry.solution), nl=False)
+    else:
+        Console().print(explanation)

@@ -5,30 +5,18 @@ from pathlib import Path
 
 import click
 
-from triton_mutate.grader import terminal
-from triton_mutate.grader.target import TARGETS
+from triton_mutate.grader import options, terminal
+from triton_mutate.grader.target import Target
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("script", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
-@click.option(
-    "--target",
-    type=click.Choice(list(TARGETS), case_sensitive=False),
-    default="sm_90",
-    show_default=True,
-    help="The GPU to pass for.",
-)
-@click.option(
-    "--bounds",
-    type=click.Choice(["view", "storage"]),
-    default="view",
-    show_default=True,
-    help="What a kernel may reach through a view: its own elements, or its whole storage.",
-)
+@options.target("The GPU to pass for.  [default: sm_90]")
+@options.bounds
 @click.option("--no-checks", is_flag=True, help="Go on past any fault that a GPU would most likely hide.")
 @terminal.reports_errors
-def run(script: Path, arguments: tuple[str, ...], target: str, bounds: str, no_checks: bool) -> None:
+def run(script: Path, arguments: tuple[str, ...], target: Target | None, bounds: str | None, no_checks: bool) -> None:
     """Run a script that was written for CUDA on the simulator. A memory fault or a race stops it at the kernel's line.
 
     Exit codes: the script's own; 1 for a fault; 3 if the simulator lacks something. The script is not sandboxed.
@@ -36,6 +24,6 @@ def run(script: Path, arguments: tuple[str, ...], target: str, bounds: str, no_c
     from triton_mutate.grader.live.script import run_script
     from triton_mutate.grader.live.simulation import simulate
 
-    live = simulate(TARGETS[target])
+    live = simulate(target)
     live.whole_storage, live.checks = bounds == "storage", not no_checks
     sys.exit(run_script(script, arguments))

@@ -3,20 +3,19 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import click
 
-from triton_mutate.grader import terminal
+from triton_mutate.grader import options, terminal
 from triton_mutate.grader.settings import Device
-from triton_mutate.grader.verdict import UsageError
 
 if TYPE_CHECKING:
     from triton_mutate.mutator.suite.config import Config
     from triton_mutate.mutator.suite.reports import Results
     from triton_mutate.mutator.suite.scan import Site
+    from triton_mutate.mutator.suite.selection import Selected
 
 NOTHING_TESTED = 3
 
@@ -31,44 +30,21 @@ class _PassesOn(click.Command):
         return rest
 
 
-def _selecting(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        click.option("--shard", metavar="K/N", help="Only shard K of N, counting from 0."),
-        click.option(
-            "--in-diff", metavar="FILE", help="Only lines that this unified diff touches; - is standard input."
-        ),
-        click.option("--fault", "faults", multiple=True, metavar="NAME", help="Only this fault. May be repeated."),
-        click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH..."),
-    ):
-        command = option(command)
-    return command
+_selecting = options.together(
+    click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="PATH..."),
+    click.option("--fault", "faults", multiple=True, metavar="NAME", help="Only this fault. May be repeated."),
+    click.option("--in-diff", metavar="FILE", help="Only lines that this unified diff touches; - is standard input."),
+    click.option("--shard", metavar="K/N", help="Only shard K of N, counting from 0."),
+)
 
 
-def _select(
-    config: "Config",
-    testable: bool,
-    paths: Sequence[Path],
-    faults: Sequence[str],
-    in_diff: str | None,
-    shard: str | None,
-) -> tuple[list["Site"], dict[Path, str]]:
-    from triton_mutate.mutator.fault import all_faults, find_fault
-    from triton_mutate.mutator.suite import filters
-    from triton_mutate.mutator.suite.scan import scan
+def _select(config: "Config", **selection: Any) -> "Selected":
+    from triton_mutate.mutator.suite.selection import select
 
-    if not paths and not config.paths:
-        raise UsageError("name the files or folders to mutate, or set `paths` under [tool.triton-mutate]")
-    named = {find_fault(name).name for name in faults or config.faults}
-    skipped = {find_fault(name).name for name in config.skip_faults if not faults}
-    unseen = {name for name, fault in all_faults().items() if testable and not fault.changes_results}
-    if named & unseen:
-        raise UsageError(f"{min(named & unseen)} changes no result, so no test of results can catch it")
-    chosen = [name for name in all_faults() if name in (named or all_faults()) and name not in skipped | unseen]
-    files = list(scan(paths or [*map(Path, config.paths)], chosen, config.exclude))
-    for file in (each for each in files if each.problem):
+    selected = select(config, **selection)
+    for file in selected.skipped:
         click.echo(terminal.printable(f"Skipped {file.file}: {file.problem}"), err=True)
-    sites = filters.in_diff(files, in_diff) if in_diff else [site for file in files for site in file.sites]
-    return filters.shard(sites, shard) if shard else sites, {file.file: file.code for file in files if file.sites}
+    return selected
 
 
 def _show(site: "Site", note: str = "") -> None:
@@ -83,15 +59,18 @@ def _show(site: "Site", note: str = "") -> None:
 
 @click.command()
 @_selecting
-@terminal.json_option
+@options.json
 @terminal.reports_errors
 def scan(as_json: bool, **selection: Any) -> None:
     """List the mutants of any Triton source. Nothing is run."""
     from triton_mutate.mutator.suite.config import read_config
 
-    sites, _ = _select(read_config(), False, **selection)
+    sites = _select(read_config(), **selection).sites
     for site in sites:
-        terminal.print_json(site.to_json()) if as_json else _show(site)
+        if as_json:
+            terminal.print_json(site.to_json())
+        else:
+            _show(site)
     if not as_json:
         click.echo(f"\n{len(sites)} mutants in {len({site.file for site in sites})} files")
 
@@ -101,45 +80,22 @@ def scan(as_json: bool, **selection: Any) -> None:
 @click.option(
     "--fail-under", type=click.FloatRange(0, 100), metavar="PERCENT", help="The least score that passes.  [default: 0]"
 )
-@click.option(
-    "--device",
-    type=click.Choice([each.value for each in Device], case_sensitive=False),
-    default="auto",
-    show_default=True,
-    help="cpu is the simulator. auto uses a GPU if there is one.",
-)
-@click.option(
-    "--bounds", type=click.Choice(["view", "storage"]), help="What a kernel may reach through a view.  [default: view]"
-)
-@click.option(
-    "--jobs", "-j", type=click.IntRange(1), help="Mutants to test at once.  [default: one per core; 4 on a GPU]"
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="S",
-    help="Seconds for each mutant.  [default: from the baseline]",
-)
+@options.device("Where to run the tests; cpu is the simulator.")
+@options.bounds
+@options.jobs("Mutants to test at once.  [default: one per core; 4 on a GPU]")
+@options.timeout("Seconds for each mutant.  [default: from the baseline]")
 @click.option("--resume", is_flag=True, help="Keep earlier outcomes, if the code and the tests are the same.")
 @click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="mutate.out",
-    show_default=True,
-    help="The folder for reports and logs.",
+    "--out", type=options.FOLDER, default="mutate.out", show_default=True, help="The folder for reports and logs."
 )
-@click.option(
-    "--stryker", type=click.Path(dir_okay=False, path_type=Path), help="Stryker JSON.  [default: OUT/report.json]"
-)
-@click.option(
-    "--html", type=click.Path(dir_okay=False, path_type=Path), help="The HTML report.  [default: OUT/report.html]"
-)
-@terminal.json_option
+@click.option("--stryker", type=options.FILE, help="Stryker JSON.  [default: OUT/report.json]")
+@click.option("--html", type=options.FILE, help="The HTML report.  [default: OUT/report.html]")
+@options.json
 @terminal.reports_errors
 def test(
     pytest_args: list[str],
     fail_under: float | None,
-    device: str,
+    device: Device,
     bounds: str | None,
     jobs: int | None,
     timeout: float | None,
@@ -160,11 +116,12 @@ def test(
     from triton_mutate.mutator.suite.results import Outcome, Score, Status
 
     config = read_config()
-    sites, sources = _select(config, True, **selection)
+    selected = _select(config, testable=True, **selection)
+    sites, sources = selected.sites, selected.sources
     if not sites:
         _give_up("there are no mutants to test")
     from triton_mutate.mutator.suite.campaign import Plan, test_mutants
-    from triton_mutate.mutator.suite.workers import BaselineError
+    from triton_mutate.mutator.suite.session import BaselineError
 
     if not out.exists():
         out.mkdir(parents=True)
@@ -175,7 +132,7 @@ def test(
         sources,
         pytest_args or config.pytest_args,
         out.resolve(),
-        Device(device),
+        device,
         jobs or config.jobs,
         timeout,
         resume,
@@ -215,7 +172,7 @@ def _copy_of(stream: TextIO) -> TextIO:
     return open(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="replace")
 
 
-def _give_up(why: object) -> None:
+def _give_up(why: object) -> NoReturn:
     terminal.print_error(why)
     sys.exit(NOTHING_TESTED)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from triton_mutate.grader.candidate import op_of
 from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.ops import op_of
 from triton_mutate.grader.replies import Exercises
 from triton_mutate.grader.storage import write_atomically
 from triton_mutate.grader.verdict import UsageError

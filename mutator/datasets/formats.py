@@ -1,10 +1,10 @@
 """One exercise as one row, in each format that trainers load."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from triton_mutate.grader.ground_truth import GroundTruth
 from triton_mutate.grader.manifest import Entry
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.datasets import prompts
@@ -40,8 +40,7 @@ class Example:
 
     @property
     def ground_truth(self) -> str:
-        """All that a reward function needs, so that it needs no manifest."""
-        return json.dumps({"version": 1, "op": self.op.locator, "task": self.entry.task, "digest": self.entry.digest})
+        return str(GroundTruth(op=self.op.locator, task=self.entry.task, digest=self.entry.digest))
 
 
 def category(entry: Entry) -> str:

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from triton_mutate.grader.candidate import op_of
 from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.ops import op_of
 from triton_mutate.grader.pool import Graders
 from triton_mutate.grader.replies import Exercises
 from triton_mutate.grader.storage import Journal

@@ -12,32 +12,8 @@ from triton_mutate.grader import assignments
 from triton_mutate.grader.assignments import Student, read_assignments
 from triton_mutate.grader.manifest import Entry, read_manifest
 from triton_mutate.grader.storage import write_document
-from triton_mutate.grader.tables import read_table
 from triton_mutate.grader.verdict import UsageError
 from triton_mutate.mutator.exercises.folder import hand_out, write_exercises
-
-_IDS = ("id", "sid", "student id", "username", "email", "e-mail", "email address")
-_NAMES = ("name", "full name", "student", "student name")
-
-
-def read_roster(path: Path) -> dict[str, str]:
-    """Each student's name, by an id: from an id or email column if there is one, and else the name itself."""
-    known = {*_IDS, *_NAMES, "last name"}
-    students: dict[str, str] = {}
-    for line, row in read_table(path, lambda names: not known.isdisjoint(names), "a column called name, id or email"):
-        name = next(
-            filter(None, map(row.get, _NAMES)), f"{row.get('first name', '')} {row.get('last name', '')}".strip()
-        )
-        key = " ".join(next(filter(None, map(row.get, _IDS)), name).split())
-        if not key or key.casefold() in students:
-            raise UsageError(
-                f"{path}, line {line}: "
-                + (f"{key!r} is there twice; give each student an id" if key else "the student has no name or id")
-            )
-        students[key.casefold()] = name or key
-    if not students:
-        raise UsageError(f"{path} lists no students")
-    return students
 
 
 def assign(roster: dict[str, str], entries: Sequence[Entry], each: int, out: Path, seed: int) -> list[Student]:
@@ -45,19 +21,7 @@ def assign(roster: dict[str, str], entries: Sequence[Entry], each: int, out: Pat
 
     Every student's first exercise is of one op and difficulty, and so is the second, and so on.
     """
-    groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in entries:
-        groups[entry.op, entry.difficulty].append(entry)
-    rank = Counter[str]()
-    ranked = []
-    for (op, _), group in sorted(groups.items(), key=lambda pair: -len(pair[1])):
-        ranked.append((rank[op], group))
-        rank[op] += 1
-    slots = [
-        group for turn in range(each) for _, group in sorted(ranked, key=lambda pair: pair[0]) if len(group) > turn
-    ][:each]
-    if len(slots) < each:
-        raise UsageError(f"there are only {len(entries)} such exercises, and each student needs {each}")
+    slots = _slots(entries, each)
     key = out / "key"
     key.mkdir(parents=True, exist_ok=True)
     with FileLock(out / ".lock"):
@@ -82,6 +46,23 @@ def assign(roster: dict[str, str], entries: Sequence[Entry], each: int, out: Pat
             for name in student.exercises:
                 hand_out(stored[name], key, out / "handouts" / student.folder)
     return students
+
+
+def _slots(entries: Sequence[Entry], each: int) -> list[list[Entry]]:
+    """For each of a student's exercises, those to choose from. Each op has a turn before any has a second."""
+    groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[entry.op, entry.difficulty].append(entry)
+    rank = Counter[str]()
+    ranked = []
+    for (op, _), group in sorted(groups.items(), key=lambda pair: -len(pair[1])):
+        ranked.append((rank[op], group))
+        rank[op] += 1
+    ranked.sort(key=lambda pair: pair[0])
+    slots = [group for turn in range(min(each, len(entries))) for _, group in ranked if len(group) > turn][:each]
+    if len(slots) < each:
+        raise UsageError(f"there are only {len(entries)} such exercises, and each student needs {each}")
+    return slots
 
 
 def _folder(name: str, taken: set[str]) -> str:

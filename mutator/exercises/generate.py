@@ -3,54 +3,81 @@
 import itertools
 import random
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from triton_mutate.grader.grading import Progress
 from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.ops import find_op
 from triton_mutate.grader.pool import Graders
-from triton_mutate.grader.verdict import Task
+from triton_mutate.grader.ray_pool import open_pool
+from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.verdict import Task, UsageError
+from triton_mutate.mutator.exercises.ports import make_ports
 from triton_mutate.mutator.exercises.proof import Draft, prove, require_sound_seeds
-from triton_mutate.mutator.fault import BASIC_FAULTS, Fault, all_faults
+from triton_mutate.mutator.fault import BASIC_FAULTS, Fault, all_faults, find_fault
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
-from triton_mutate.seeds import Op
+from triton_mutate.seeds import Op, op_names
 
 DEFAULT_PER_OP = 8
+Proven = tuple[Draft, Entry]
 
 
 @dataclass(frozen=True)
 class Selection:
-    ops: Sequence[Op]
-    faults: Sequence[Fault] = field(default_factory=lambda: list(all_faults().values()))
+    ops: Sequence[str] = ()  # names or folders; by default all the built-in ones
+    faults: Sequence[str] = ()  # by default all
+    task: Task | None = None
     count: int | None = None  # over all ops; by default a few for each
     everything: bool = False  # with no `count`, every exercise
     bugs: int = 1
     seed: int = 0
 
 
-def generate(pool: Graders, selection: Selection, progress: Callable[[float], None] = lambda done: None) -> list[Entry]:
-    require_sound_seeds(pool, selection.ops)
-    lines = [_lines(op, selection) for op in selection.ops]
-    shares: list[tuple[list[deque[Draft]], int | None]] = [(each, DEFAULT_PER_OP) for each in lines]
-    if selection.count or selection.everything:
-        shares = [(_interleaved(lines), selection.count)]
-    entries: list[Entry] = []
-    for number, (queues, count) in enumerate(shares):
-        take = _singles if selection.bugs == 1 else _pairs
-        expected = count or sum(map(len, queues))
-        for done, proven in enumerate(take(pool, queues, count), 1):
-            entries += [proven[1]] if proven else []
-            progress((number + min((len(entries) - number * expected if count else done) / expected, 1)) / len(shares))
+def make_exercises(
+    selection: Selection,
+    settings: Settings,
+    progress: Progress = lambda done: None,
+    ray: str | None = None,
+    jobs: int | None = None,
+) -> list[Entry]:
+    ops = list(dict.fromkeys(map(find_op, selection.ops or op_names())))
+    named = [find_fault(name) for name in selection.faults]
+    if selection.task is Task.PORT:
+        return make_ports(ops[: selection.count], settings, progress)
+    task = selection.task
+    faults = [each for each in all_faults().values() if (each in named or not named) and task in (None, each.task)]
+    with open_pool(settings, ray, jobs) as pool:
+        require_sound_seeds(pool, ops)
+        entries = _prove_enough(pool, [_lines(op, faults, selection) for op in ops], selection, progress)
+    if not entries:
+        raise UsageError("none of these faults gives a proven exercise for these ops")
     return entries
 
 
-Proven = tuple[Draft, Entry]
+def _prove_enough(
+    pool: Graders, lines: list[list[deque[Draft]]], selection: Selection, progress: Progress
+) -> list[Entry]:
+    shares: list[tuple[list[deque[Draft]], int | None]] = [(each, DEFAULT_PER_OP) for each in lines]
+    if selection.count or selection.everything:
+        shares = [(_interleaved(lines), selection.count)]
+    take = _singles if selection.bugs == 1 else _pairs
+    entries: list[Entry] = []
+    for number, (queues, count) in enumerate(shares):
+        drafts, before = sum(map(len, queues)), len(entries)
+        for tried, proven in enumerate(take(pool, queues, count), 1):
+            if proven:
+                entries.append(proven[1])
+            done = (len(entries) - before) / count if count else tried / drafts
+            progress((number + done) / len(shares))
+    return entries
 
 
-def _lines(op: Op, selection: Selection) -> list[deque[Draft]]:
+def _lines(op: Op, faults: Sequence[Fault], selection: Selection) -> list[deque[Draft]]:
     """A queue of drafts for each fault. The basic faults come first, then one of each kind before a second of any."""
     rng = random.Random(f"{selection.seed} {op.name}")
-    faults = [fault for fault in selection.faults if selection.bugs == 1 or fault.task is Task.DEBUG]
+    faults = [fault for fault in faults if selection.bugs == 1 or fault.task is Task.DEBUG]
     by_kind: dict[str, list[deque[Draft]]] = {}
     basic: list[deque[Draft]] = []
     for fault, mutants in itertools.groupby(find_mutants(Source(op.source), faults), lambda mutant: mutant.fault):
@@ -80,10 +107,12 @@ def _singles(pool: Graders, queues: list[deque[Draft]], count: int | None) -> It
         for (queue, draft), entry in zip(wave, prove(pool, [draft for _, draft in wave]), strict=True):
             if entry and (entry.op, entry.digest) not in digests:
                 digests.add((entry.op, entry.digest))
-                turns += [queue] if queue else []
+                if queue:
+                    turns.append(queue)
                 yield draft, entry
             else:
-                retry += [queue] if queue else []
+                if queue:
+                    retry.append(queue)
                 yield None
         turns.extendleft(reversed(retry))
 

@@ -2,20 +2,33 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from importlib import metadata
 
 from triton_mutate.grader.candidate import Candidate, header
-from triton_mutate.grader.grading import Extras, Grader
+from triton_mutate.grader.grading import Extras, Grader, Progress
 from triton_mutate.grader.manifest import Difficulty, Entry, Evidence
-from triton_mutate.grader.verdict import Reason, Task
+from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.verdict import GraderFailed, Reason, Task
 from triton_mutate.mutator.exercises.proof import require_sound
 from triton_mutate.seeds import Op
 
 
-def make_port(grader: Grader, op: Op) -> Entry:
+def make_ports(ops: Sequence[Op], settings: Settings, progress: Progress) -> list[Entry]:
+    entries = []
+    with Grader(settings) as grader:
+        for op in ops:
+            entries.append(_port(grader, op))
+            progress(len(entries) / len(ops))
+    return entries
+
+
+def _port(grader: Grader, op: Op) -> Entry:
     source = header(op, Task.PORT) + op.source
     result = grader.examine(Candidate(source.encode(), op, Task.DEBUG), timed=False, extras=Extras(explain=True))
     require_sound(op, result)
+    if result.unexplained:
+        raise GraderFailed(result.unexplained)
     compiled = [each for each in result.compiled if each.side == "seed"]
     sections = (
         [

@@ -23,7 +23,8 @@ from triton_mutate.mutator.suite.patching import real_path
 from triton_mutate.mutator.suite.results import Outcome, Status, open_journal
 from triton_mutate.mutator.suite.runner import Ending, Job, Report, Run
 from triton_mutate.mutator.suite.scan import Site
-from triton_mutate.mutator.suite.workers import BaselineError, Lost, Workers
+from triton_mutate.mutator.suite.session import BaselineError
+from triton_mutate.mutator.suite.workers import Lost, Workers
 
 _GPU_JOBS = 4
 _STATUSES = {
@@ -161,8 +162,10 @@ class _Campaign:
     def _judge(self, job: Job, site: Site, result: Report | Lost) -> None:
         first = self._first_failures.pop(site.id, None)
         if isinstance(result, Lost):
-            status = Status.TIMEOUT if result.timed_out else Status.KILLED if self._on_gpu else Status.ERROR
-            return self._settle(site, status, Run("", summary="" if result.timed_out else "the tests' process died"))
+            if result.timed_out:
+                return self._settle(site, Status.TIMEOUT)
+            status = Status.KILLED if self._on_gpu else Status.ERROR
+            return self._settle(site, status, Run("", summary="the tests' process died"))
         last, kind = result.runs[-1], all_faults()[site.fault].kind
         needs_dirt = last.ending is Ending.FAILED and kind is Kind.UNWRITTEN_OUTPUT and not self._on_gpu
         if job.checks and (last.ending is Ending.CHECKED or needs_dirt):

@@ -77,7 +77,8 @@ def _python_files(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path} does not exist")
-        files += [] if path.is_dir() else [path]
+        if not path.is_dir():
+            files.append(path)
         for folder, folders, names in os.walk(path):
             is_environment = "pyvenv.cfg" in names
             folders[:] = sorted(

@@ -27,10 +27,7 @@ from triton_mutate.grader.processes import die_with_parent, kill_group
 from triton_mutate.grader.verdict import UsageError
 from triton_mutate.mutator.suite.patching import Patcher
 from triton_mutate.mutator.suite.runner import Job, Report, Runner
-
-
-class BaselineError(Exception):
-    """The tests cannot judge mutants, because they fail or do not run without one."""
+from triton_mutate.mutator.suite.session import BaselineError, take_over_pytest
 
 
 @dataclass(frozen=True)
@@ -148,43 +145,10 @@ class Workers:
         shutil.rmtree(worker.scratch, ignore_errors=True)
 
     def _in_session(self, work: Callable[[], None]) -> None:
-        """Have pytest collect, and call `work` in place of running the tests."""
-        outcome: list[BaseException | None] = []
 
         def begin(session: pytest.Session) -> None:
             self._patcher = Patcher(self._sources)
             self._runner = Runner(session, self._patcher, self._live)
-            try:
-                outcome.append(work())  # type: ignore[func-returns-value]
-            except BaseException as error:  # pytest would take it for its own
-                outcome.append(error)
+            work()
 
-        sys.path.insert(0, os.getcwd())  # as `python -m pytest` does
-        with tempfile.TemporaryDirectory() as cache:
-            options = ["--capture=no", "--tb=short", "-o", f"cache_dir={cache}", "-o", "log_cli=false"]
-            code = pytest.main([*self._arguments, *options], [_Takeover(begin)])
-        if outcome and outcome[0]:
-            raise outcome[0]
-        if not outcome:
-            sys.stdout.flush()
-            said = "\n".join(self._log.read_text(errors="replace").strip().split("\n")[-15:])
-            if code == pytest.ExitCode.USAGE_ERROR:
-                raise UsageError(f"pytest did not start:\n{said}")
-            raise BaselineError(f"pytest collected no tests to run:\n{said}")
-
-
-class _Takeover:
-    def __init__(self, begin: Callable[[pytest.Session], None]) -> None:
-        self._begin = begin
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Any:
-        vars(config.option).update(numprocesses=0, dist="no", basetemp=None)  # no pytest-xdist: the forks are ours
-        return (yield)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        if session.testsfailed or not session.items:
-            return None
-        self._begin(session)
-        return True
+        take_over_pytest(self._arguments, begin, self._log)

@@ -151,7 +151,8 @@ class Function:
         found = []
         for statement, value in reversed(self.assignments.get(name.value, ())):
             if self._ranges[value][1] > here:  # it comes later, but may come round again
-                found += [(statement, value)] if self.loop_around(statement) in around else []
+                if self.loop_around(statement) in around:
+                    found.append((statement, value))
                 continue
             found.append((statement, value))
             block = statement if isinstance(statement, cst.For) else self.parents[self.parents[statement]]

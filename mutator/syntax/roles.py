@@ -167,13 +167,9 @@ class Roles:
         for launch in self.kernel.source.launches_of(self.kernel):
             for name, argument in launch.arguments.items():
                 value = launch.host.definition(argument.value)
-                inner = (
-                    value.value
-                    if isinstance(value, cst.Subscript)
-                    else value.func
-                    if isinstance(value, cst.Call)
-                    else value
-                )
+                inner = value.func if isinstance(value, cst.Call) else value
+                if isinstance(value, cst.Subscript):
+                    inner = value.value
                 if matches(launch.host, value) or matches(launch.host, inner):
                     found.add(name)
         return found

@@ -96,7 +96,8 @@ def build_course(pool: Graders, folder: Path, progress: Callable[[float], None])
     proven: dict[tuple[str, ...], Entry] = {}
     while wave := [step for step in steps if step not in proven and untried[step]]:
         for step, entry in zip(wave, prove(pool, [untried[step].pop(0) for step in wave]), strict=True):
-            proven |= {step: entry} if entry else {}
+            if entry:
+                proven[step] = entry
             progress(len(proven) / len(steps))
     write_exercises(folder, list(proven.values()))
     return [Lesson(step[0], proven[step].id) for step in steps if step in proven]
