@@ -1,5 +1,6 @@
 """Grading at scale: files of replies, resuming, lost workers, the Python API, rewards and Ray."""
 
+import contextlib
 import json
 import os
 import signal
@@ -12,7 +13,9 @@ import pytest
 from support import command, descendants, generate, is_running, rows, run, wait_for
 
 from triton_mutate import api, rewards
+from triton_mutate.grader.grading import Grader
 from triton_mutate.grader.manifest import read_manifest
+from triton_mutate.seeds import load_op
 
 CPU = api.Settings(api.Device.CPU)
 
@@ -170,6 +173,30 @@ def test_rewards_from_exported_rows_and_many_threads(exercises, tmp_path):
     assert {tuple(each) for each in found} == {("score", "passed", "correct", "judged")}
 
 
+def test_a_dataset_cannot_have_code_run_outside_the_sandbox(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "op").mkdir()
+    (tmp_path / "op" / "kernel.py").touch()
+    (tmp_path / "op" / "spec.py").write_text("open('ran', 'w')")
+    for op, complaint in ((str(tmp_path / "op"), "If you trust its spec.py"), ("op", "unknown op")):
+        with pytest.raises(api.UsageError, match=complaint):
+            rewards.trl_reward([""], [json.dumps({"version": 1, "op": op, "task": "debug", "digest": ""})])
+    assert not (tmp_path / "ran").exists()
+
+
+def test_workers_that_die_while_idle_are_no_candidates_fault():
+    op, before = load_op("relu"), set(descendants(os.getpid()))
+    with Grader(CPU) as grader:
+        for number in range(4):
+            source = op.source.replace("relu_kernel", f"kernel_{number}")
+            assert grader.grade(api.candidate(source, "relu")).verdict == "pass"
+            nursery = min(set(descendants(os.getpid())) - before)
+            for pid in descendants(nursery):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+                wait_for(lambda pid=pid: not is_running(pid))
+
+
 def test_the_reward_scale(monkeypatch):
     def verdict(outcome, ratio=None, correct=True):
         return api.Verdict(
@@ -190,7 +217,7 @@ def test_the_reward_scale(monkeypatch):
     ]
     assert [rewards.score(each) for each in ladder] == [0.0, 0.5, 1.0, 1.0, 1.5]
     monkeypatch.setattr(api, "grade_all", lambda *_: [verdict("error", correct=False)])
-    truth = json.dumps({"op": "relu", "task": "debug", "digest": ""})
+    truth = json.dumps({"version": 1, "op": "relu", "task": "debug", "digest": ""})
     assert rewards.trl_reward([""], [truth]) == [None]
     assert rewards.compute_score("", "", truth) == {"score": 0.25, "passed": 0.0, "correct": 0.0, "judged": 0.0}
 

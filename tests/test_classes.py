@@ -110,6 +110,7 @@ def test_rosters_as_people_save_them(tmp_path, text):
     [
         (b"name\nA\na\n", "line 3: 'a' is there twice"),
         (b"name\n", "no students"),
+        (b"```csv\nname\nA\n```\n", "line 4: the student has no name or id, only '```'"),
         (b"who\nA\n", "no header"),
         (b"name\n\xe9\n", "not UTF-8"),
     ],

@@ -124,6 +124,15 @@ def test_explain_shows_spills(tmp_path):
     assert mine["spilled_bytes"] > seed["spilled_bytes"]
 
 
+def test_explain_says_why_it_has_nothing(tmp_path):
+    (fix := tmp_path / "fix.py").write_text(
+        edited("relu", "    return out", "    assert len(x) < 2**25\n    return out")
+    )
+    (row,) = rows(run("grade", fix, "--explain", "--device", "cpu", "--json"))
+    assert [each["side"] for each in row["explain"]] == ["seed"]
+    assert row["unexplained"] == "the candidate was not compiled: AssertionError: "
+
+
 SHAPES = "M,N,K,tB,tag\n64,96,32,T,small\n4096,11008,4096,N,mlp\n"
 SAVINGS = {
     "bom and crlf": "\ufeff" + SHAPES.replace("\n", "\r\n"),

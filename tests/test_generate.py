@@ -138,6 +138,14 @@ def test_a_broken_op_is_refused_with_the_reason(own_op, tmp_path, file, old, new
     assert complaint in result.stderr
 
 
+def test_a_crash_does_not_exit_as_a_failure(own_op, tmp_path):
+    (own_op / "spec.py").write_text((own_op / "spec.py").read_text().replace("Spec(", "Spec(gemm=lambda *_: 1 / 0,"))
+    (shapes := tmp_path / "shapes.csv").write_text("M,N,K\n1,1,1\n")
+    arguments = command("grade", own_op / "kernel.py", "--op", own_op, "--shapes", shapes, "--device", "cpu")
+    result = subprocess.run(arguments, capture_output=True, text=True)
+    assert (result.returncode, result.stderr.splitlines()[-1]) == (4, "ZeroDivisionError: division by zero")
+
+
 def test_timings_of_other_sources_are_never_used(tmp_path):
     folder = shutil.copytree(ROOT / "seeds" / "vector_add", tmp_path / "vector_add")
     options = "--op", folder, "--fault", "shrink_tile"

@@ -9,6 +9,10 @@ import sys
 import pytest
 from support import command, descendants, edited, grade_all, is_running, rows, run, wait_for
 
+from triton_mutate import api
+from triton_mutate.grader.grading import Grader
+from triton_mutate.grader.settings import Device, Settings
+
 RIGHT = edited("relu")
 
 
@@ -78,13 +82,32 @@ def test_with_no_sandbox_it_refuses_and_names_the_flag(tmp_path):
     assert rows(trusted)[0]["verdict"] == "pass"
 
 
-def test_an_unsupported_triton_gets_a_clear_message(tmp_path):
-    (tmp_path / "triton.py").write_text("__version__ = '3.2.0'")
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (command("grade", "fix.py", "--device", "cpu"), 2),
+        (command("mutate", "run", "fix.py"), 2),
+        (command("mutate", "test", "fix.py"), 2),
+        ([sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "--simulate-triton"], pytest.ExitCode.USAGE_ERROR),
+    ],
+    ids=["grade", "run", "test", "pytest"],
+)
+def test_an_unsupported_triton_gets_a_clear_message(tmp_path, arguments, code):
+    (tmp_path / "triton").mkdir()
+    (tmp_path / "triton" / "__init__.py").write_text("__version__ = '3.2.0'")
+    (tmp_path / "triton" / "testing.py").touch()
     (tmp_path / "fix.py").write_text(RIGHT)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
-    result = run("grade", tmp_path / "fix.py", "--device", "cpu", env=environment)
-    assert result.returncode == 2
+    result = subprocess.run(arguments, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (code, False), result.stderr
     assert "Triton 3.2.0 is not supported" in result.stderr
+
+
+def test_no_recorder_outlives_its_verdict():
+    before = set(descendants(os.getpid()))
+    with Grader(Settings(Device.CPU, timeout=2)) as grader:
+        assert grader.grade(api.candidate("while True: pass", "relu")).reason == "timeout"
+        wait_for(lambda: len(set(descendants(os.getpid())) - before) == 1)  # the process that they are forked from
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

@@ -1,15 +1,16 @@
 """`mutate export` and `mutate solve`."""
 
-from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from triton_mutate.grader import options, terminal
 from triton_mutate.grader.settings import Settings
-from triton_mutate.grader.verdict import GraderFailed, Outcome
+from triton_mutate.grader.verdict import GraderFailed
 
-_GIVE_UP_AFTER = 5  # failures of the server in a row
+if TYPE_CHECKING:
+    from triton_mutate.mutator.datasets.solve import Metadata
 
 
 @click.command()
@@ -84,39 +85,33 @@ def solve(
 
     folder = Exercises(exercises)
     entries = sorted(folder.entries, key=lambda entry: entry.id[::-1])[:count]  # an id ends in a hash
-    groups: dict[tuple[str, str], list[tuple[Outcome, int]]] = defaultdict(list)
-    problems, in_a_row = [], 0
+    finished, problems = [], []
     with Pool(settings) as pool:
-        episodes = Solver(Model(base_url, model, max_tokens, temperature), folder, pool, repairs).episodes(
-            entries, out, concurrency
-        )
-        for episode in terminal.counted(episodes, "Solving", lambda: len(entries)):
+        solver = Solver(Model(base_url, model, max_tokens, temperature), folder, pool, repairs)
+        for episode in terminal.counted(solver.episodes(entries, out, concurrency), "Solving", lambda: len(entries)):
             if isinstance(episode, Interrupted):
                 problems.append(episode)
-                if (in_a_row := in_a_row + 1) == _GIVE_UP_AFTER:
-                    break
                 continue
-            details, in_a_row = episode.metadata, 0
-            row = {"fault": details.fault, "op": details.op, "difficulty": details.difficulty}
-            for group in (*row.items(), ("total", "all")):
-                groups[group].append((details.verdict, len(details.attempts)))
+            finished.append(details := episode.metadata)
             if as_json:
-                terminal.print_json(
-                    {"task_id": episode.task_id, **row, "verdict": details.verdict, "attempts": len(details.attempts)}
-                )
-    for heading in () if as_json or not groups else ("fault", "op", "difficulty", "total"):
-        rates = [(name, *_rates(found)) for (kind, name), found in sorted(groups.items()) if kind == heading]
-        terminal.print_table([heading.title(), "Judged", "First try", "With repairs", "Unverified"], rates)
-        click.echo()
+                row = {key: getattr(details, key) for key in ("fault", "op", "difficulty", "verdict")}
+                terminal.print_json({"task_id": episode.task_id, **row, "attempts": len(details.attempts)})
+    if finished and not as_json:
+        _print_rates(finished)
     if problems:
-        left = len(entries) - len(groups["total", "all"])
+        left = len(entries) - len(finished)
         raise GraderFailed(
             f"{left} exercises have no result; run this again to resume. The last problem: {problems[-1]}"
         )
 
 
-def _rates(found: list[tuple[Outcome, int]]) -> tuple[object, ...]:
-    judged = sum(verdict is not Outcome.UNVERIFIED for verdict, _ in found)
-    tries = [attempts for verdict, attempts in found if verdict is Outcome.PASS]
-    first, last = (f"{passed / judged:.0%}" if judged else "-" for passed in (tries.count(1), len(tries)))
-    return judged, first, last, len(found) - judged
+def _print_rates(episodes: list["Metadata"]) -> None:
+    from triton_mutate.mutator.datasets.rates import GROUPINGS, pass_rates
+
+    for heading, group in GROUPINGS.items():
+        rows = []
+        for name, rate in pass_rates(episodes, group).items():
+            shares = (f"{count / rate.judged:.0%}" if rate.judged else "-" for count in (rate.first_try, rate.passed))
+            rows.append((name, rate.judged, *shares, rate.unverified))
+        terminal.print_table([heading, "Judged", "First try", "With repairs", "Unverified"], rows)
+        click.echo()

@@ -21,6 +21,7 @@ from triton_mutate.mutator.datasets.formats import category
 
 VERSION = 1
 KEY_VARIABLE = "OPENAI_API_KEY"
+_GIVE_UP_AFTER = 5  # failures of the server in a row
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -90,14 +91,17 @@ class Solver:
                 del left[episode.task_id]
                 yield episode
         out.touch()
-        threads = ThreadPoolExecutor(at_once)
+        threads, in_a_row = ThreadPoolExecutor(at_once), 0
         try:
             for future in as_completed([threads.submit(self._attempt, entry) for entry in left.values()]):
                 try:
                     journal.append(future.result())
+                    in_a_row = 0
                     yield future.result()
                 except Interrupted as problem:
                     yield problem
+                    if (in_a_row := in_a_row + 1) == _GIVE_UP_AFTER:
+                        return
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
             self._client.close()
