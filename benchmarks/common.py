@@ -14,7 +14,13 @@ _MAINS = {"grade": "triton_mutate.grader.cli", "mutate": "triton_mutate.mutator.
 
 
 def command(name: str, *arguments: object) -> list[str]:
-    return [sys.executable, "-P", "-c", f"from {_MAINS[name]} import main; main()", *map(str, arguments)]
+    return [
+        sys.executable,
+        "-P",
+        "-c",
+        f"from {_MAINS[name]} import main; main(prog_name={name!r})",
+        *map(str, arguments),
+    ]
 
 
 def run(words: Sequence[object], cwd: Path | None = None, **environment: str) -> subprocess.CompletedProcess[str]:
@@ -63,17 +69,11 @@ def watch(words: Sequence[object], cwd: Path | None = None, every: float = 0.05)
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
     for row in rows:
-        print(
-            "| "
-            + " | ".join(
-                f"{each:.3g}"
-                if isinstance(each, float) and each < 999
-                else f"{each:,.0f}"
-                if isinstance(each, float)
-                else str(each)
-                for each in row
-            )
-            + " |",
-            flush=True,
-        )
+        print("| " + " | ".join(map(_cell, row)) + " |", flush=True)
     print()
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.3g}" if value < 999 else f"{value:,.0f}"

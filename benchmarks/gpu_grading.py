@@ -44,18 +44,20 @@ def evaluate(pairs: list[tuple[str, str]], folder: Path, path: str) -> list[tupl
 
 def warm(grader: Grader, folder: Path, kernelbench: str | None) -> None:
     op, rows = load_op("matmul_2d"), []
+    repairs = ROOT / "tests/repairs/matmul_2d"
     for label, source in (
-        ("one config", (ROOT / "tests/repairs/matmul_2d/one_config.py").read_text()),
+        ("one config", (repairs / "one_config.py").read_text()),
         ("autotuned", op.source),
+        ("split along K", (repairs / "tf32_split_k.py").read_text()),
     ):
-        sources, times = [renamed(source, time.time_ns() + number) for number in range(4)], []
+        sources, times = [renamed(source, time.time_ns() + number) for number in range(6)], []
         for each in sources:
             started = time.perf_counter()
             assert grader.grade(Candidate(each.encode(), op, Task.DEBUG)).speed
             times.append(time.perf_counter() - started)
         ours = statistics.median(times[1:])
         theirs = (
-            evaluate([(op.name, each) for each in sources], folder, kernelbench)[-3:] if kernelbench else [(0.0, "")]
+            evaluate([(op.name, each) for each in sources], folder, kernelbench)[-5:] if kernelbench else [(0.0, "")]
         )
         peer = statistics.median(each[0] for each in theirs)
         rows.append([label, ours, peer, theirs[-1][1], peer / ours])

@@ -4,6 +4,7 @@ python benchmarks/hardware_check.py seeds                  every case of every s
 python benchmarks/hardware_check.py exercises DIR [COUNT]  a random sample of exercises shows its faults on the GPU
 """
 
+import itertools
 import os
 import random
 import re
@@ -11,12 +12,13 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from triton_mutate.grader.manifest import Entry, read_manifest
 from triton_mutate.grader.verdict import Failure, Reason
-from triton_mutate.seeds import Op, load_op, op_names
+from triton_mutate.seeds import Case, Op, load_op, op_names
 
 SANITIZER = (
     "compute-sanitizer --padding 256 --destroy-on-device-error kernel --print-limit 0 --show-backtrace no".split()
@@ -50,10 +52,7 @@ def run_exercise(entry: Entry) -> str:
     if evidence.reason is Reason.RECOMPILES:
         counts = [_count_compilations(native.load(source), op) for source in (entry.source, entry.solution)]
         return "more compilations or tuning" * any(mine > seeds for mine, seeds in zip(*counts, strict=True))
-    cases = (each for power in range(4, 16) for each in op.spec.cases(2**power))
-    case = next((each for each in (*cases, *op.spec.limits, *op.spec.timing) if str(each) == evidence.case), None)
-    if case is None:
-        return "not run, since the grader derived its case"
+    case = _case_described(op, evidence.case)
     problem = None if case in op.spec.limits else Problem(op.spec, case, np.random.default_rng(0))
     for _ in [None] if "only in a call where the autotuner" in evidence.message else native.each_config(module):
         for _ in range(20 if evidence.reason is Reason.RACE else 1):
@@ -72,6 +71,17 @@ def run_exercise(entry: Entry) -> str:
                 except Failure as failure:
                     return str(failure.reason)
     return ""
+
+
+def _case_described(op: Op, description: str) -> Case:
+    """One of the op's own cases, or one that the grader made by resizing a large one."""
+    large = [*op.spec.limits, *op.spec.timing]
+    own = (each for power in range(4, 16) for each in op.spec.cases(2**power))
+    numbers = {int(each) for each in re.findall(r"\b[1-9]\d*\b", description)}
+    resized = (
+        replace(each, sizes=sizes) for each in large for sizes in itertools.product(numbers, repeat=len(each.sizes))
+    )
+    return next(each for each in itertools.chain(own, large, resized) if str(each) == description)
 
 
 def _count_compilations(module: ModuleType, op: Op) -> tuple[int, int]:
@@ -105,10 +115,7 @@ def observe(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
     shown: dict[str, str] = {}
     while left := [name for name in names if name not in shown]:
         command = [
-            "timeout",
-            "-s",
-            "KILL",
-            "150",
+            *"timeout -s KILL 150".split(),
             *SANITIZER * sanitized,
             sys.executable,
             __file__,
@@ -126,12 +133,12 @@ def observe(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
             raise RuntimeError(output)
         for part in output.split("\n@@ ")[1:]:
             result = re.search(r"@shown (.*)", part)
-            invalid = re.search(r"Invalid __\w+__ \w+|[Mm]isaligned|Out-of-range|cudaError\w+|CUDA_ERROR_\w+", part)
+            invalid = re.search(r"Invalid __\w+__ \w+|[Mm]isaligned|Out-of-range|Illegal instruction", part)
+            invalid = invalid or re.search(r"cudaError\w+|CUDA_ERROR_\w+", part)
             if not (result or invalid) and part.split()[0] != left[0]:  # an earlier fault may have killed it
                 break
-            shown[part.split()[0]] = (
-                f"sanitizer: {invalid[0]}" if invalid else result[1] if result else f"died: {part[-200:]!r}"
-            )
+            ending = result[1] if result else f"died: {part[-200:]!r}"
+            shown[part.split()[0]] = f"sanitizer: {invalid[0]}" if invalid else ending
     return shown
 
 
@@ -155,9 +162,12 @@ def check_exercises(folder: str, count: int) -> None:
         Counter((each.evidence.reason.value, shown[each.id]) for each in entries).items()
     ):
         print(f"{number:4} {reason}: {seen or 'NOT SHOWN'}")
-    for entry in (each for each in entries if not shown[each.id]):
+    for entry in (each for each in entries if not shown[each.id] or "cuda" in shown[each.id].lower()):
         print(
-            entry.id, entry.fault, entry.evidence.message[:200], entry.evidence.case, entry.changes[0].diff, sep="\n  "
+            f"{entry.id} {entry.fault}: {shown[entry.id] or 'NOT SHOWN'}",
+            entry.evidence.message[:200],
+            entry.evidence.case,
+            sep="\n  ",
         )
 
 
