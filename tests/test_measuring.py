@@ -4,8 +4,10 @@ import pytest
 from support import edited
 
 from triton_mutate import api
+from triton_mutate.grader.deadline import Deadline
 from triton_mutate.grader.gpu.jobs import Faulted, Greeting, Timed
 from triton_mutate.grader.grading import Grader
+from triton_mutate.grader.record.protocol import Depth
 from triton_mutate.grader.target import DEFAULT_TARGET
 from triton_mutate.seeds import load_op
 
@@ -77,6 +79,15 @@ def test_the_seed_is_tuned_until_two_tunings_in_a_row_agree(grader):
 def test_the_best_configs_of_several_autotuners_are_timed_together(grader):
     verdict = grade(grader, TUNED_TWICE, "relu", lambda trace: 4.0 - sum(trace.choices))
     assert verdict.speed.ratio == pytest.approx(2 / 4)
+
+
+def test_a_config_that_does_not_fit_is_neither_timed_nor_compiled_to_the_end(grader):
+    source = edited("matmul_2d/tf32_split_k")
+    assert grade(grader, source, "matmul_2d").verdict == "pass"
+    assert {trace.config[:7] for contest in grader.gpu.contests for trace in contest.candidate} == {"TILE=64"}
+    with grader.record(source.encode(), MATMUL, Deadline(60)) as recording:
+        built = recording.build(recording.traces(MATMUL.spec.timing[0])[0].launches[0], Depth.BINARY)
+    assert (built.shared_memory > DEFAULT_TARGET.shared_memory, built.cubin) == (True, b"")
 
 
 def test_a_fault_on_the_gpu_names_its_case_and_config(grader):

@@ -16,7 +16,7 @@ from triton.backends.compiler import GPUTarget, Language
 from triton.backends.nvidia.compiler import get_ptx_version_from_options
 from triton.compiler import CompiledKernel, make_backend
 
-from triton_mutate.grader.target import Target
+from triton_mutate.grader.target import TENSOR_MEMORY_COLUMNS, Target
 from triton_mutate.grader.trace import Options, is_gluon
 
 
@@ -47,6 +47,7 @@ class Compiler:
     """Compiles IR that arrives as text."""
 
     def __init__(self, target: Target) -> None:
+        self._target = target
         self._backend = make_backend(gpu_target(target))
         self._context = context_of(self._backend.target)
 
@@ -56,7 +57,11 @@ class Compiler:
     def build(
         self, text: str, chosen: Options, divisible: Sequence[int], whole: bool
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Triton's metadata, and what each stage made. Unless `whole`, stop as soon as memory is allocated."""
+        """Triton's metadata, and what each stage made.
+
+        It stops as soon as memory is allocated, unless `whole` is asked for and the kernel fits the target. One that is
+        too large would take the longest.
+        """
         module, is_nvidia = self._parse(text), self._backend.target.backend == "cuda"
         function = module.get_function(module.get_entry_func_name())
         for index in divisible:
@@ -70,8 +75,13 @@ class Compiler:
         )
         made = {first: module.str()} if whole else {}
         for name in later:
-            if not whole and name == "llir" and is_nvidia:
-                return self._allocate_memory(module, options), {}
+            if name == "llir" and is_nvidia:
+                needs = self._allocate_memory(self._parse(made["ttgir"]) if whole else module, options)
+                fits = (
+                    needs["shared"] <= self._target.shared_memory and (needs["tmem_size"] or 0) <= TENSOR_MEMORY_COLUMNS
+                )
+                if not (whole and fits):
+                    return needs, {}
             if name == "hsaco" or (not whole and name == "amdgcn"):
                 break
             module = stages[name](module, metadata)
