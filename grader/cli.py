@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -127,7 +127,8 @@ def main(
 
         inputs = Inputs(paths, op, task, exercises)
         if nursery:
-            results = _one_by_one(settings, nursery, list(inputs), closer, diagnose=not as_json)
+            graded = _one_by_one(settings, nursery, list(inputs), closer, diagnose=not as_json)
+            results: Iterator[tuple[Item, Result]] = stack.enter_context(closing(graded))
         else:
             pool = stack.enter_context(open_pool(settings, ray, jobs))
             results = terminal.counted(grade_stream(pool, inputs, out, in_order=not replies), "Grading", inputs.count)
@@ -163,7 +164,7 @@ def main(
 
 def _one_by_one(
     settings: Settings, nursery: Nursery, items: list["Item"], closer: _Closer, diagnose: bool
-) -> Iterator[tuple["Item", "Result"]]:
+) -> Generator[tuple["Item", "Result"], None, None]:
     from triton_mutate.grader.explanation import write_listings
     from triton_mutate.grader.grading import Extras, Grader, Result
     from triton_mutate.grader.reproducer import save_script

@@ -87,6 +87,8 @@ def read_replies(path: Path, exercises: Exercises) -> Iterator[tuple[int, str | 
                 reply = msgspec.convert(json.loads(line), _Reply)
                 task_id = reply.task_id.encode(errors="replace").decode()
                 found = exercises.candidate(task_id, reply.completion)
+            except json.JSONDecodeError as error:
+                found = f"{path}, line {number}: it is not one JSON object ({error.msg}, at column {error.colno})"
             except (ValueError, RecursionError, UsageError) as error:
                 found = f"{path}, line {number}: {error}"
             yield number, task_id, found

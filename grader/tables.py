@@ -25,12 +25,15 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: s
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip(" \t,;")]
+            rows = [
+                (reader.line_num, [" ".join(cell.split()) for cell in row])
+                for row in reader
+                if "".join(row).strip(" \t,;")
+            ]
         except csv.Error as error:
             raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
         headers = (
-            (index, [" ".join(cell.lower().replace("_", " ").split()) for cell in row])
-            for index, (_, row) in enumerate(rows)
+            (index, [cell.lower().replace("_", " ").strip() for cell in row]) for index, (_, row) in enumerate(rows)
         )
         if found := next((each for each in headers if is_header(each[1])), None):
             tables.append((found[1], rows[found[0] + 1 :]))

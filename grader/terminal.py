@@ -1,5 +1,6 @@
 """How both commands print: errors, tables, progress bars, and text that a user wrote."""
 
+import io
 import json
 import sys
 import traceback
@@ -34,6 +35,8 @@ def reports_errors(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def run(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # as on stderr, where the locale lacks a character
         try:
             return command(*args, **kwargs)
         except (BrokenPipeError, click.ClickException):

@@ -60,7 +60,7 @@ def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     try:
         entries: Any = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(entries, list):
         raise UsageError(f"{path} must hold a list of workloads")
     for number, entry in enumerate(entries, 1):

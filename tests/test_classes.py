@@ -97,6 +97,7 @@ def test_one_submission_is_graded_by_the_key_whatever_it_brings(dealt, tmp_path)
     [
         "name,email\nStudent A,a@example.org\nStudent B,b@example.org\n",
         "\ufeffClass\r\n\r\nFirst Name;Last Name;EMAIL\r\nStudent;A;A@example.org\r\n;;\r\nStudent;B;b@example.org",
+        "name,email\nStudent\xa0A,a@example.org\nStudent  B,b@example.org\n",
         'Email\tFull_Name\n a@example.org \t"Student A"\nb@example.org\tStudent B',
     ],
 )

@@ -1,9 +1,11 @@
 """`grade` as people use it: exit codes, what it prints, and files as they are really saved."""
 
+import os
 import shlex
+import subprocess
 
 import pytest
-from support import edited, grade_all, line_of, rows, run
+from support import command, edited, grade_all, line_of, rows, run
 
 RIGHT = edited("relu")
 WRONG = edited("relu", ", mask=mask)\n    tl.store", ")\n    tl.store")
@@ -136,3 +138,17 @@ def test_limits_refuse_long_before_the_timeout(tmp_path):
         assert verdicts[name]["verdict"] == ("unverified" if name == "steps" else "fail"), verdicts[name]
         assert word in verdicts[name]["message"], verdicts[name]
         assert len(verdicts[name]["message"]) <= 2100
+
+
+def test_a_terminal_that_lacks_a_character_gets_the_verdict_all_the_same(tmp_path):
+    (fix := tmp_path / "é.py").write_text(edited("relu"))
+    result = run("grade", fix, "--device", "cpu", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (result.returncode, "\\xe9.py" in result.stdout) == (0, True)
+
+
+def test_a_reader_that_hangs_up_leaves_no_traceback(tmp_path):
+    (fix := tmp_path / "fix.py").write_text(edited("relu"))
+    arguments = command("grade", fix, fix, "--device", "cpu", "--json")
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""

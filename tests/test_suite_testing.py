@@ -74,7 +74,7 @@ def test_a_survivor_is_shown_with_its_diff_and_the_input_that_would_expose_it(pr
 
 
 def test_settings_come_from_pyproject(project):
-    settings = '[tool.triton-mutate]\npaths = ["seeds"]\nfaults = ["unscaled_program_id"]\n'
+    settings = '[tool.triton-mutate]\npaths = ["seeds"]\nbounds = "View"\nfaults = ["unscaled_program_id"]\n'
     settings += 'fail-under = 60\npytest-args = ["checks"]\n'
     file = project / "pyproject.toml"
     file.write_text(file.read_text() + settings)

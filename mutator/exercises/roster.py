@@ -17,7 +17,7 @@ def read_roster(path: Path) -> dict[str, str]:
         name = next(
             filter(None, map(row.get, _NAMES)), f"{row.get('first name', '')} {row.get('last name', '')}".strip()
         )
-        key = " ".join(next(filter(None, map(row.get, _IDS)), name).split())
+        key = next(filter(None, map(row.get, _IDS)), name)
         if not any(each.isalnum() for each in key):
             raise UsageError(f"{path}, line {line}: the student has no name or id" + f", only {key[:40]!r}" * bool(key))
         if key.casefold() in students:

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
@@ -18,7 +18,12 @@ class Config(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     pytest_args: list[str] = []
     fail_under: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0
     jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    bounds: Literal["view", "storage"] = "view"
+    bounds: str = "view"
+
+    def __post_init__(self) -> None:
+        self.bounds = self.bounds.lower()
+        if self.bounds not in ("view", "storage"):
+            raise ValueError(f"`bounds` is {self.bounds!r}; write view or storage")
 
 
 def read_config() -> Config:
