@@ -162,7 +162,7 @@ def check_exercises(folder: str, count: int) -> None:
         Counter((each.evidence.reason.value, shown[each.id]) for each in entries).items()
     ):
         print(f"{number:4} {reason}: {seen or 'NOT SHOWN'}")
-    for entry in (each for each in entries if not shown[each.id] or "cuda" in shown[each.id].lower()):
+    for entry in (each for each in entries if not shown[each.id] or "Illegal" in shown[each.id]):
         print(
             f"{entry.id} {entry.fault}: {shown[entry.id] or 'NOT SHOWN'}",
             entry.evidence.message[:200],

@@ -1,22 +1,17 @@
 """What a fault is: a pass that finds its sites, and all that a learner is told about it."""
 
-import difflib
 import enum
 import importlib
-import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
-from triton_mutate.grader.verdict import Reason, Task, UsageError
-from triton_mutate.mutator import faults
+from triton_mutate.grader.verdict import Reason, Task
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import Edit
 
 Site = Edit | Sequence[Edit]
 Sites = Iterable[Site]
 
-BASIC_FAULTS = ("strip_boundary_mask", "downgrade_accumulator_precision", "strip_autotune_and_stages")
 # How a wrong address shows depends on where it lands.
 MISPLACED = (Reason.OUT_OF_BOUNDS, Reason.WRONG_VALUES, Reason.UNINITIALIZED, Reason.RACE)
 MISCOMPUTED = (Reason.WRONG_VALUES, Reason.IMPRECISE)
@@ -86,19 +81,3 @@ class Fault:
     @property
     def task(self) -> Task:
         return {Reason.TOO_SLOW: Task.OPTIMIZE, Reason.RECOMPILES: Task.RECOMPILE}.get(self.predicts[0], Task.DEBUG)
-
-
-@cache
-def all_faults() -> dict[str, Fault]:
-    """The faults by name, the basic ones first."""
-    names = sorted(module.name for module in pkgutil.iter_modules(faults.__path__))
-    return {name: importlib.import_module(f"{faults.__name__}.{name}").FAULT for name in (*BASIC_FAULTS, *names)}
-
-
-def find_fault(name: str) -> Fault:
-    if fault := all_faults().get(name.lower()):
-        return fault
-    close = difflib.get_close_matches(name.lower(), all_faults(), n=1)
-    raise UsageError(
-        f"unknown fault {name!r}; {f'did you mean {close[0]}?' if close else '`mutate faults` lists them'}"
-    )

@@ -1,7 +1,8 @@
 """Each fault's sheet, as Markdown. `python -m triton_mutate.mutator.sheets` prints docs/faults.md."""
 
 from triton_mutate.mutator.examples import as_diff
-from triton_mutate.mutator.fault import Fault, all_faults
+from triton_mutate.mutator.fault import Fault
+from triton_mutate.mutator.faults import all_faults
 
 
 def link(bug: str) -> str:

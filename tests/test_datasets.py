@@ -16,7 +16,7 @@ from support import generate, rows, run, wait_for
 
 from triton_mutate import api
 from triton_mutate.grader.manifest import read_manifest
-from triton_mutate.mutator.fault import all_faults
+from triton_mutate.mutator.faults import all_faults
 from triton_mutate.seeds import load_op
 
 FORMATS = {

@@ -7,7 +7,8 @@ import pytest
 from support import ROOT, patched, rows, run
 
 from triton_mutate.mutator.examples import before_and_after, complete
-from triton_mutate.mutator.fault import Kind, all_faults
+from triton_mutate.mutator.fault import Kind
+from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.sheets import page
 from triton_mutate.mutator.syntax.source import Source

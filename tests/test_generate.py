@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, command, generate, grade_all, patched, rows, run
 
 from triton_mutate.grader.manifest import read_manifest
-from triton_mutate.mutator.fault import BASIC_FAULTS, all_faults
+from triton_mutate.mutator.faults import BASIC_FAULTS, all_faults
 from triton_mutate.seeds import load_op, op_names
 
 

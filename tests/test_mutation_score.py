@@ -8,7 +8,7 @@ from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.exercises.evidence import find_timing
 from triton_mutate.mutator.exercises.proof import LEAST_SLOWDOWN, Draft
-from triton_mutate.mutator.fault import all_faults
+from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.seeds import load_op, op_names

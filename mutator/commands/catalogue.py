@@ -33,7 +33,7 @@ def ops(as_json: bool) -> None:
 @terminal.reports_errors
 def faults(name: str | None, as_json: bool) -> None:
     """List the faults, or show the symptom, cause and fix of one."""
-    from triton_mutate.mutator.fault import all_faults, find_fault
+    from triton_mutate.mutator.faults import all_faults, find_fault
 
     chosen = [find_fault(name)] if name else list(all_faults().values())
     if as_json:

@@ -178,7 +178,7 @@ def _give_up(why: object) -> NoReturn:
 
 
 def _summarize(results: "Results", html: Path) -> None:
-    from triton_mutate.mutator.fault import all_faults
+    from triton_mutate.mutator.faults import all_faults
     from triton_mutate.mutator.suite.reports import EXPLANATIONS
     from triton_mutate.mutator.suite.results import Score, Status
 

@@ -9,7 +9,7 @@ from triton_mutate.grader.manifest import Entry
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.datasets import prompts
 from triton_mutate.mutator.exercises.readme import symptom
-from triton_mutate.mutator.fault import find_fault
+from triton_mutate.mutator.faults import find_fault
 from triton_mutate.seeds import Op
 
 Row = dict[str, Any]

@@ -3,7 +3,7 @@
 from triton_mutate.grader.manifest import Entry
 from triton_mutate.grader.verdict import Verdict
 from triton_mutate.mutator.exercises.readme import fenced, statement, symptom
-from triton_mutate.mutator.fault import find_fault
+from triton_mutate.mutator.faults import find_fault
 from triton_mutate.seeds import Op
 
 Message = dict[str, str]

@@ -15,7 +15,8 @@ from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import Task, UsageError
 from triton_mutate.mutator.exercises.ports import make_ports
 from triton_mutate.mutator.exercises.proof import Draft, prove, require_sound_seeds
-from triton_mutate.mutator.fault import BASIC_FAULTS, Fault, all_faults, find_fault
+from triton_mutate.mutator.fault import Fault
+from triton_mutate.mutator.faults import BASIC_FAULTS, all_faults, find_fault
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.seeds import Op, op_names

@@ -11,7 +11,7 @@ from triton_mutate.grader.manifest import Change, Difficulty, Entry, Evidence
 from triton_mutate.grader.pool import Graders
 from triton_mutate.grader.verdict import GraderFailed, Outcome, Reason, Task, UsageError, Verdict
 from triton_mutate.mutator.exercises.evidence import Timing, find_timing, write_timings
-from triton_mutate.mutator.fault import all_faults
+from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import apply_edits

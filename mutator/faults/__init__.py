@@ -1,1 +1,32 @@
 """One module for each fault. `triton_mutate.mutator.fault` finds them."""
+
+import difflib
+import enum
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from triton_mutate.grader.verdict import Reason, Task, UsageError
+from triton_mutate.mutator.fault import Fault
+from triton_mutate.mutator.syntax.source import Source
+from triton_mutate.mutator.syntax.text import Edit
+
+BASIC_FAULTS = ("strip_boundary_mask", "downgrade_accumulator_precision", "strip_autotune_and_stages")
+
+
+@cache
+def all_faults() -> dict[str, Fault]:
+    """The faults by name, the basic ones first."""
+    names = sorted(module.name for module in pkgutil.iter_modules(__path__))
+    return {name: importlib.import_module(f"{__name__}.{name}").FAULT for name in (*BASIC_FAULTS, *names)}
+
+
+def find_fault(name: str) -> Fault:
+    if fault := all_faults().get(name.lower()):
+        return fault
+    close = difflib.get_close_matches(name.lower(), all_faults(), n=1)
+    raise UsageError(
+        f"unknown fault {name!r}; {f'did you mean {close[0]}?' if close else '`mutate faults` lists them'}"
+    )

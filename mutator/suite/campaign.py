@@ -18,7 +18,8 @@ from triton_mutate.grader.live.simulation import simulate
 from triton_mutate.grader.processes import usable_cores
 from triton_mutate.grader.settings import Device
 from triton_mutate.grader.verdict import UsageError
-from triton_mutate.mutator.fault import Kind, all_faults
+from triton_mutate.mutator.fault import Kind
+from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.suite.patching import real_path
 from triton_mutate.mutator.suite.results import Outcome, Status, open_journal
 from triton_mutate.mutator.suite.runner import Ending, Job, Report, Run

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from triton_mutate.mutator.fault import all_faults
+from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.suite.results import Outcome, Score, Status
 from triton_mutate.mutator.suite.scan import Site
 from triton_mutate.mutator.syntax.text import Edit, apply_edits

@@ -17,7 +17,7 @@ import libcst as cst
 
 from triton_mutate.grader.processes import usable_cores
 from triton_mutate.grader.verdict import UsageError
-from triton_mutate.mutator.fault import all_faults
+from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import Edit

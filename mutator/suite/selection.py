@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from triton_mutate.grader.verdict import UsageError
-from triton_mutate.mutator.fault import all_faults, find_fault
+from triton_mutate.mutator.faults import all_faults, find_fault
 from triton_mutate.mutator.suite.config import Config
 from triton_mutate.mutator.suite.scan import Scanned, Site, scan
 

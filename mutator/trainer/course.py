@@ -7,7 +7,7 @@ from triton_mutate.grader.manifest import Entry
 from triton_mutate.grader.pool import Graders
 from triton_mutate.mutator.exercises.folder import write_exercises
 from triton_mutate.mutator.exercises.proof import Draft, prove
-from triton_mutate.mutator.fault import find_fault
+from triton_mutate.mutator.faults import find_fault
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.trainer.progress import Lesson

@@ -10,7 +10,7 @@ from triton_mutate.grader.paths import EXERCISE_FILE
 from triton_mutate.grader.storage import write_atomically
 from triton_mutate.grader.verdict import Outcome, UsageError, Verdict
 from triton_mutate.mutator.exercises.readme import fenced
-from triton_mutate.mutator.fault import find_fault
+from triton_mutate.mutator.faults import find_fault
 from triton_mutate.mutator.sheets import facts
 from triton_mutate.mutator.trainer.progress import Attempt, State, changing_progress, code_digest, read_progress
 
