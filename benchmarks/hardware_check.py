@@ -20,9 +20,8 @@ from triton_mutate.grader.manifest import Entry, read_manifest
 from triton_mutate.grader.verdict import Failure, Reason
 from triton_mutate.seeds import Case, Op, load_op, op_names
 
-SANITIZER = (
-    "compute-sanitizer --padding 256 --destroy-on-device-error kernel --print-limit 0 --show-backtrace no".split()
-)
+SANITIZER = "compute-sanitizer --padding 256 --print-limit 0 --show-backtrace no".split()
+GOING_ON = [*SANITIZER, "--destroy-on-device-error", "kernel"]  # so that one process serves for many faults
 PROCESSES = max(len(os.sched_getaffinity(0)) - 2, 1)
 
 
@@ -110,22 +109,20 @@ def work(folder: str, names: list[str]) -> None:
             return
 
 
-def observe(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
+def observe(folder: str, names: list[str], under: list[str]) -> dict[str, str]:
     """What each of these shows, running as many as survive in one process."""
     shown: dict[str, str] = {}
     while left := [name for name in names if name not in shown]:
         command = [
             *"timeout -s KILL 150".split(),
-            *SANITIZER * sanitized,
+            *under,
             sys.executable,
             __file__,
             "work",
             folder,
             *left,
         ]
-        environment = (
-            os.environ | {"OMP_NUM_THREADS": "1"} | ({"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if sanitized else {})
-        )
+        environment = os.environ | {"OMP_NUM_THREADS": "1"} | ({"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if under else {})
         output = subprocess.run(
             command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         ).stdout
@@ -142,9 +139,9 @@ def observe(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
     return shown
 
 
-def observe_all(folder: str, names: list[str], sanitized: bool) -> dict[str, str]:
+def observe_all(folder: str, names: list[str], under: list[str]) -> dict[str, str]:
     with ThreadPoolExecutor(PROCESSES) as pool:
-        shares = pool.map(lambda start: observe(folder, names[start::PROCESSES], sanitized), range(PROCESSES))
+        shares = pool.map(lambda start: observe(folder, names[start::PROCESSES], under), range(PROCESSES))
         return {name: shown for share in shares for name, shown in share.items()}
 
 
@@ -157,7 +154,9 @@ def check_exercises(folder: str, count: int) -> None:
             for each in entries
             if each.id not in shown and (each.evidence.reason is Reason.OUT_OF_BOUNDS) == sanitized
         ]
-        shown |= observe_all(folder, names, sanitized)
+        shown |= observe_all(folder, names, GOING_ON if sanitized else [])
+    # Going on without the threads that faulted makes the next tensor-core instruction illegal, which hides the fault.
+    shown |= observe_all(folder, [name for name, seen in shown.items() if "Illegal" in seen], SANITIZER)
     for (reason, seen), number in sorted(
         Counter((each.evidence.reason.value, shown[each.id]) for each in entries).items()
     ):
@@ -176,7 +175,7 @@ if __name__ == "__main__":
         case ["work", folder, *names]:
             work(folder, names)
         case ["seeds"]:
-            findings = observe_all("none", op_names(), sanitized=True)
+            findings = observe_all("none", op_names(), SANITIZER)
             print(f"{len(findings)} seeds ran; findings: { {name: each for name, each in findings.items() if each} }")
         case ["exercises", folder, *count]:
             check_exercises(folder, int(count[0]) if count else 200)

@@ -1,17 +1,12 @@
-"""One module for each fault. `triton_mutate.mutator.fault` finds them."""
+"""One module for each fault, found by its being here."""
 
 import difflib
-import enum
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
-from triton_mutate.grader.verdict import Reason, Task, UsageError
+from triton_mutate.grader.verdict import UsageError
 from triton_mutate.mutator.fault import Fault
-from triton_mutate.mutator.syntax.source import Source
-from triton_mutate.mutator.syntax.text import Edit
 
 BASIC_FAULTS = ("strip_boundary_mask", "downgrade_accumulator_precision", "strip_autotune_and_stages")
 
