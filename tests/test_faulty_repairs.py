@@ -78,6 +78,11 @@ FAULTY = {
         "tl.store(out_ptr",
         edited("row_sum/last_one_finishes", "row, 1)", 'row, 1, sem="relaxed")'),
     ),
+    "overlapping_products_that_differ": (
+        "race",
+        "tl.store",
+        edited("matmul_2d/overlapping_tiles", "rn[None, :], acc)", "rn[None, :], acc * (1 + 1e-4 * tl.program_id(0)))"),
+    ),
     "overlapping_tiles": ("race", "tl.store", edited("relu", "out_ptr + offsets,", "out_ptr + offsets % 1024,")),
     "reads_back_other_lanes": (
         "race",

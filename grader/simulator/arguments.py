@@ -57,4 +57,4 @@ def is_repeatable(kernel: Executable, arguments: Sequence[Argument]) -> bool:
         if isinstance(argument, View | Descriptor):
             buffer = (argument if isinstance(argument, View) else argument.base).buffer
             uses[buffer] = uses.get(buffer, Use.NONE) | use
-    return not kernel.stray_uses and all(use in (Use.NONE, Use.READ, Use.WRITE) for use in uses.values())
+    return not kernel.stray_uses and all(use.is_repeatable for use in uses.values())

@@ -36,6 +36,7 @@ class Conduct:
     tick: Callable[[bool], None] = lambda waiting: None  # called often, with whether a `while` is running; may raise
     checks: bool = True  # without them, whatever a GPU would most likely survive goes on
     prints: bool = False
+    exact_products: bool = False  # `tl.dot` adds up in fp64, and rounds once
     only: Sequence[int] | None = None  # some of the programs, with no check for races
     relocations: Sequence[tuple[int, int, int]] = ()  # a real address, a length, and the simulator's address for it
 

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -15,6 +16,7 @@ from triton_mutate.grader.simulator.memory import Allocation, owner_of
 from triton_mutate.grader.simulator.provenance import ANYWHERE, parameter_uses
 from triton_mutate.grader.simulator.races import Detector, Use
 from triton_mutate.grader.simulator.values import Pointers, Value
+from triton_mutate.grader.verdict import Failure, Reason
 
 _BATCH_LANES = 2**17  # how much of the grid runs at once: enough to hide Python's cost, little enough for the cache
 _RESIDENT_PROGRAMS = 4096  # no GPU keeps more programs running at once, so a wait for a later one never ends
@@ -34,7 +36,9 @@ class Executable:
                 self.waits.add(loop)
                 self.polls |= polls
         self.synchronizes = bool(self.wanted_atomics or self.polls)
-        self.makes_pointers = any(op.name == "tt.int_to_ptr" for op in module.ops)
+        names = {op.name for op in module.ops}
+        self.stores_products = "tt.dot" in names and not names.isdisjoint(["tt.store", "tt.descriptor_store"])
+        self.makes_pointers = "tt.int_to_ptr" in names
         uses = parameter_uses(module)
         self.parameter_uses = [uses[index] for index in range(len(module.entry.parameters))]
         self.stray_uses = uses[ANYWHERE]  # through pointers that may lead anywhere
@@ -73,11 +77,33 @@ class Executable:
         allocations: dict[int, Allocation],
         conduct: Conduct,
     ) -> set[object]:
-        """Run the grid, and return the paths taken."""
+        """Run the grid, and return the paths taken.
+
+        Tiles may overlap if they store the same values. A GPU's products are the same wherever they lie in a tile, and
+        BLAS's are not, so a race among them counts only if it shows with exact products too. Those are slower.
+        """
+        uses = self._uses(arguments, allocations) if conduct.only is None and conduct.checks else {}
+        can_run_again = all(use.is_repeatable for use in uses.values())
+        if can_run_again or not self.stores_products:
+            try:
+                return self._run(grid, arguments, allocations, uses, conduct)
+            except Failure as failure:
+                if failure.reason is not Reason.RACE or not self.stores_products:
+                    raise
+        return self._run(grid, arguments, allocations, uses, replace(conduct, exact_products=True))
+
+    def _run(
+        self,
+        grid: tuple[int, int, int],
+        arguments: Sequence[Value],
+        allocations: dict[int, Allocation],
+        uses: dict[Allocation, Use],
+        conduct: Conduct,
+    ) -> set[object]:
         tick, only = conduct.tick, conduct.only
         count = math.prod(grid)
         elements = sum(allocation.units for allocation in allocations.values())
-        races = Detector(self._uses(arguments, allocations) if only is None and conduct.checks else {}, count)
+        races = Detector(uses, count)
         running = Running(
             self, grid, allocations, races, 10_000 + 2 * (elements + min(count, _RESIDENT_PROGRAMS)), conduct
         )

@@ -24,6 +24,11 @@ class Use(enum.Flag):
     WRITE = enum.auto()
     ATOMIC = enum.auto()
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether a second run would leave memory that is used like this as the first did."""
+        return self in (Use.NONE, Use.READ, Use.WRITE)
+
 
 _WARP = 32
 _VERBS = {Use.READ: "reads", Use.WRITE: "writes", Use.ATOMIC: "atomically updates"}

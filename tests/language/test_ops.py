@@ -249,3 +249,21 @@ def test_autograd_and_devices():
     with torch.autocast("cuda", torch.bfloat16), torch.device("cuda"):
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.bfloat16
         assert torch.ones(1).is_cuda
+
+
+@triton.jit
+def overlapping_products(a_ptr, b_ptr, c_ptr, M, SIDE: tl.constexpr, ADDS: tl.constexpr):
+    i = tl.arange(0, SIDE)
+    rows = ((tl.program_id(0) * SIDE + i) % M)[:, None] * SIDE + i
+    c = tl.dot(tl.load(a_ptr + rows), tl.load(b_ptr + i[:, None] * SIDE + i), input_precision="ieee")
+    tl.store(c_ptr + rows, c)
+    if ADDS:  # so that it cannot be run twice
+        tl.atomic_add(c_ptr + M * SIDE, 1.0)
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_tiles_of_a_product_may_overlap(adds):
+    a, b, c = torch.randn(77, N, device="cuda"), torch.randn(N, N, device="cuda"), torch.zeros(78, N, device="cuda")
+    overlapping_products[(2,)](a, b, c, 77, N, adds)
+    torch.testing.assert_close(c[:77], (a.double() @ b.double()).float(), rtol=0, atol=1e-4)
+    assert c[77, 0] == 2 * adds

@@ -131,14 +131,15 @@ def _dot(op: Op) -> Run:
     prepare: Any = widen
     if left.element == "f32":
         prepare = {"tf32": _to_tf32, "bf16x3": _to_two_bf16}.get(op.attribute("inputPrecision"), widen)
-    elif dtype.kind == "i":
-        prepare = lambda x: x.astype(np.float64)  # noqa: E731 (exact, and BLAS has no integers)
 
     def run(frame: Frame, a: np.ndarray, b: np.ndarray, total: np.ndarray) -> np.ndarray:
-        a, b = full(prepare(a), left.shape), full(prepare(b), right.shape)
+        a, b = prepare(a), prepare(b)
+        if dtype.kind == "i" or frame.launch.conduct.exact_products:  # BLAS has no integers, but fp64 holds them
+            a, b = a.astype(np.float64), b.astype(np.float64)
+        a, b = full(a, left.shape), full(b, right.shape)
         if not is_narrow(dtype):
             product = a @ b
-            return (product.astype(np.int64).astype(dtype) if dtype.kind == "i" else product) + total
+            return (product.astype(np.int64) if dtype.kind == "i" else product).astype(dtype, copy=False) + total
         for start in range(0, depth, _MMA_DEPTH):
             part = slice(start, start + _MMA_DEPTH)
             total = convert(a[..., part] @ b[..., part, :] + widen(total), dtype)
