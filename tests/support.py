@@ -1,6 +1,8 @@
 """What the tests share: running the real commands, and making variants of correct kernels."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -89,9 +91,17 @@ def wait_for(condition):
     return found
 
 
+def children(pid):
+    found = []
+    with contextlib.suppress(OSError):  # a process or a thread may end at any time
+        for task in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{task}/children").read_text().split())
+    return found
+
+
 def descendants(pid):
-    children = [int(each) for path in Path(f"/proc/{pid}/task").glob("*/children") for each in path.read_text().split()]
-    return [*children, *(each for child in children for each in descendants(child))]
+    return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
 def is_running(pid):

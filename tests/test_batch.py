@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import command, descendants, generate, is_running, rows, run, wait_for
+from support import children, command, descendants, generate, is_running, rows, run, wait_for
 
 from triton_mutate import api, rewards
 from triton_mutate.grader.grading import Grader
@@ -92,9 +92,7 @@ def test_a_killed_run_resumes_and_a_lost_worker_touches_no_verdict(exercises, tm
     with subprocess.Popen(command("grade", *arguments), stdout=subprocess.PIPE) as process:
         for count, victim in ((5, 0), (15, -1)):
             wait_for(lambda count=count: kept.exists() and kept.read_text().count("\n") >= count)
-            workers = [
-                pid for pid in descendants(process.pid) if b"pool_worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
-            ]
+            workers = [pid for pid in children(process.pid) if is_running(pid)]
             os.kill(workers[victim], signal.SIGKILL)
         wait_for(lambda: kept.read_text().count("\n") >= 30)
         family = descendants(process.pid)
@@ -185,12 +183,12 @@ def test_a_dataset_cannot_have_code_run_outside_the_sandbox(tmp_path, monkeypatc
 
 
 def test_workers_that_die_while_idle_are_no_candidates_fault():
-    op, before = load_op("relu"), set(descendants(os.getpid()))
+    op, before = load_op("relu"), set(children(os.getpid()))
     with Grader(CPU) as grader:
         for number in range(4):
             source = op.source.replace("relu_kernel", f"kernel_{number}")
             assert grader.grade(api.candidate(source, "relu")).verdict == "pass"
-            nursery = min(set(descendants(os.getpid())) - before)
+            (nursery,) = set(children(os.getpid())) - before
             for pid in descendants(nursery):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)

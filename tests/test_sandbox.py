@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import command, descendants, edited, grade_all, is_running, rows, run, wait_for
+from support import children, command, descendants, edited, grade_all, is_running, rows, run, wait_for
 
 from triton_mutate import api
 from triton_mutate.grader.grading import Grader
@@ -104,10 +104,11 @@ def test_an_unsupported_triton_gets_a_clear_message(tmp_path, arguments, code):
 
 
 def test_no_recorder_outlives_its_verdict():
-    before = set(descendants(os.getpid()))
+    before = set(children(os.getpid()))
     with Grader(Settings(Device.CPU, timeout=2)) as grader:
         assert grader.grade(api.candidate("while True: pass", "relu")).reason == "timeout"
-        wait_for(lambda: len(set(descendants(os.getpid())) - before) == 1)  # the process that they are forked from
+        (nursery,) = set(children(os.getpid())) - before
+        wait_for(lambda: not children(nursery))
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
