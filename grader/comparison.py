@@ -61,7 +61,10 @@ class Reference:
 
     def excess(self, got: np.ndarray) -> float:
         """The error, as a multiple of what rounding alone gives."""
-        return _norm(widen(got) - self.value) / max(self._rounding_norm, _FLUSHED) if is_float(self.dtype) else 0.0
+        return self._in_roundings(widen(got) - self.value) if is_float(self.dtype) else 0.0
+
+    def _in_roundings(self, error: np.ndarray) -> float:
+        return _norm(error) / max(self._rounding_norm, _FLUSHED)
 
     def _is_spread_out(self) -> bool:
         """Whether enough different values carry the norm for their rounding errors to average out."""
@@ -75,7 +78,7 @@ class Reference:
         return Failure(Reason.WRONG_VALUES, f"{name} is wrong {self._where(got, wrong)}")
 
     def _imprecise(self, name: str, error: np.ndarray, where: str) -> Failure:
-        ratio = _norm(error) / max(self._rounding_norm, _FLUSHED)
+        ratio = self._in_roundings(error)
         return Failure(
             Reason.IMPRECISE, f"{name} is close, but has {ratio:,.1f}× the error of rounding to {self.dtype}{where}"
         )

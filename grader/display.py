@@ -31,9 +31,13 @@ _ADVICE = {
 }
 
 
+def _label(text: str) -> Text:
+    return Text(f"  {text:<9}", "dim")
+
+
 class Display:
-    def __init__(self, console: Console | None = None) -> None:
-        self.console = console or Console(highlight=False, soft_wrap=True)
+    def __init__(self) -> None:
+        self.console = Console(highlight=False, soft_wrap=True)
 
     def line(self, verdict: Verdict, name: str) -> None:
         """One verdict among many."""
@@ -66,7 +70,7 @@ class Display:
         if verdict.reason:
             self.row("next", _ADVICE.get(verdict.reason))
         if verdict.reason and command:
-            self.console.print(Text(f"  {'reproduce':<9}", "dim"), Text(printable(command)))
+            self.console.print(_label("reproduce"), Text(printable(command)))
         if explain:
             self._compiled(result)
 
@@ -87,7 +91,7 @@ class Display:
     def row(self, label: str, text: str | None) -> None:
         width = max(self.console.width - _INDENT, 40)
         if lines := [part for line in printable(text or "").split("\n") for part in textwrap.wrap(line, width)]:
-            self.console.print(Text(f"  {label:<9}", "dim"), Text(("\n" + " " * _INDENT).join(lines)))
+            self.console.print(_label(label), Text(("\n" + " " * _INDENT).join(lines)))
 
     def _heading(self, verdict: Verdict, name: str, rest: str) -> None:
         title = Text(
@@ -100,7 +104,7 @@ class Display:
             cells = Text(row)
             for pattern, style in _MAP_STYLES.items():
                 cells.highlight_regex(pattern, style)
-            self.console.print(Text(f"  {'' if number else 'output':<9}", "dim"), cells)
+            self.console.print(_label("" if number else "output"), cells)
         self.row("", rows[-1] if rows else None)
 
     def _compiled(self, result: Result) -> None:

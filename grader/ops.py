@@ -12,14 +12,12 @@ from triton_mutate.seeds import Op, OpError, load_op, op_names
 
 def find_op(name: str) -> Op:
     """An op that the user named. From then on, manifests may name its folder too."""
-    try:
-        op = load_op(name)
-    except OpError as error:
-        raise UsageError(str(error)) from None
+    op = _load(name)
     if not op.built_in:
         with contextlib.suppress(OSError):
-            _trust_mark(op.folder).parent.mkdir(parents=True, exist_ok=True)
-            _trust_mark(op.folder).touch()
+            mark = _trust_mark(op.folder)
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
     return op
 
 
@@ -36,7 +34,14 @@ def known_op(which: str | Path, needer: str) -> Op:
             raise UsageError(f"{needer} is for the unknown op {which!r}")
     elif (which / "spec.py").is_file() and not _trust_mark(which).exists():
         raise UsageError(f"{needer} needs the op in {which}. If you trust its spec.py, name it once with --op")
-    return find_op(str(which))
+    return _load(str(which))
+
+
+def _load(name: str) -> Op:
+    try:
+        return load_op(name)
+    except OpError as error:
+        raise UsageError(str(error)) from None
 
 
 def _trust_mark(folder: Path) -> Path:

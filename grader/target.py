@@ -7,6 +7,13 @@ MAX_THREADS = 1024
 TENSOR_MEMORY_COLUMNS = 512
 
 
+def grid_problem(grid: tuple[int, int, int]) -> str | None:
+    """Why no GPU can launch this grid."""
+    if any(size > most for size, most in zip(grid, MAX_GRID, strict=True)):
+        return f"the grid {grid} exceeds a GPU's limit of {MAX_GRID}"
+    return None
+
+
 @dataclass(frozen=True)
 class Target:
     capability: int

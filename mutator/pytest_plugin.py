@@ -4,8 +4,6 @@ from typing import Any
 
 import pytest
 
-from triton_mutate.grader.verdict import UsageError
-
 
 def pytest_addoption(parser: Any) -> None:
     group = parser.getgroup("triton-mutate")
@@ -32,6 +30,8 @@ def pytest_configure(config: Any) -> None:
 
 def _start(options: Any) -> None:
     if options.simulate_triton:
+        from triton_mutate.grader.verdict import UsageError
+
         try:
             from triton_mutate.grader.live.simulation import simulate
         except UsageError as error:

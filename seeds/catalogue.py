@@ -43,6 +43,7 @@ class Op:
         return load_op, (self.locator,)  # a spec holds lambdas, which cannot be pickled
 
 
+@cache
 def op_names() -> list[str]:
     return sorted(path.parent.name for path in _BUILT_IN.glob("*/spec.py"))
 

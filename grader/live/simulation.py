@@ -20,7 +20,7 @@ from triton_mutate.grader.simulator.frame import Conduct
 from triton_mutate.grader.simulator.kernel import Executable, load_executable
 from triton_mutate.grader.simulator.memory import ADDRESS_BITS, Allocation
 from triton_mutate.grader.simulator.views import extent_of, flags_of
-from triton_mutate.grader.target import DEFAULT_TARGET, MAX_GRID, Target
+from triton_mutate.grader.target import DEFAULT_TARGET, Target, grid_problem
 from triton_mutate.grader.trace import ITEM_SIZES, Argument, Descriptor, Kernel, View
 from triton_mutate.grader.triton_api.launches import Tuning
 from triton_mutate.grader.verdict import Failure, Reason, Stop
@@ -68,8 +68,8 @@ class Live:
             return view_of(tensor, storages.setdefault(tensor.untyped_storage(), _FIRST_BUFFER + len(storages)))
 
         size = full_grid(grid)
-        if any(side > most for side, most in zip(size, MAX_GRID, strict=True)):
-            raise RuntimeError(f"Triton Error [CUDA]: the grid {size} exceeds a GPU's limit of {MAX_GRID}")
+        if problem := grid_problem(size):
+            raise RuntimeError(f"Triton Error [CUDA]: {problem}")
         with torch._C.DisableTorchFunction():
             described = [describe(each, view) for each in arguments]
         try:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from triton_mutate.grader import limits
 from triton_mutate.grader.simulator.arguments import fits_parameters
 from triton_mutate.grader.simulator.kernel import Executable
-from triton_mutate.grader.target import MAX_GRID
+from triton_mutate.grader.target import grid_problem
 from triton_mutate.grader.trace import Copy, Launch, Step, Sum, Trace, View, validate
 from triton_mutate.grader.verdict import Failure, Reason
 from triton_mutate.seeds import Host
@@ -36,8 +36,8 @@ def admit(
 def _admit_launch(launch: Launch, kernel: Executable, gluon_only: bool) -> None:
     if gluon_only and not kernel.module.is_gluon:
         raise Failure(Reason.NOT_TRITON, "this task asks for Gluon, and this kernel is plain Triton", launch.line)
-    if any(size > most for size, most in zip(launch.grid, MAX_GRID, strict=True)):
-        raise Failure(Reason.COMPILE_ERROR, f"the grid {launch.grid} exceeds a GPU's limit of {MAX_GRID}", launch.line)
+    if problem := grid_problem(launch.grid):
+        raise Failure(Reason.COMPILE_ERROR, problem, launch.line)
 
 
 def _admit_host_step(step: Step, host: Host) -> None:

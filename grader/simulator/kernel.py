@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -83,14 +83,16 @@ class Executable:
         BLAS's are not, so a race among them counts only if it shows with exact products too. Those are slower.
         """
         uses = self._uses(arguments, allocations) if conduct.only is None and conduct.checks else {}
-        can_run_again = all(use.is_repeatable for use in uses.values())
-        if can_run_again or not self.stores_products:
+        run = partial(self._run, grid, arguments, allocations, uses)
+        if not self.stores_products:
+            return run(conduct)
+        if all(use.is_repeatable for use in uses.values()):
             try:
-                return self._run(grid, arguments, allocations, uses, conduct)
+                return run(conduct)
             except Failure as failure:
-                if failure.reason is not Reason.RACE or not self.stores_products:
+                if failure.reason is not Reason.RACE:
                     raise
-        return self._run(grid, arguments, allocations, uses, replace(conduct, exact_products=True))
+        return run(replace(conduct, exact_products=True))
 
     def _run(
         self,

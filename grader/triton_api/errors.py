@@ -24,7 +24,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def innermost(error: BaseException, kind: type) -> Any:
+def innermost(error: BaseException | None, kind: type | tuple[type, ...]) -> Any:
     return next((cause for cause in reversed(list(_causes(error))) if isinstance(cause, kind)), None)
 
 

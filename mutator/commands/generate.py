@@ -10,6 +10,10 @@ from triton_mutate.grader import options, terminal
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task, UsageError
 
+_bugs_option = click.option(
+    "--bugs", type=click.IntRange(1, 2), default=1, show_default=True, help="Faults in each exercise."
+)
+
 
 class _ListsValues(click.Command):
     """Lets `--op a b` mean `--op a --op b`."""
@@ -31,7 +35,7 @@ class _ListsValues(click.Command):
 @click.option("--out", type=options.FOLDER, default="mutants", show_default=True, help="The folder to write to.")
 @click.option("--count", type=click.IntRange(1), metavar="TOTAL", help="How many exercises.  [default: 8 for each op]")
 @options.task("Only this task. port hands over the seed, to be written in Gluon.")
-@click.option("--bugs", type=click.IntRange(1, 2), default=1, show_default=True, help="Faults in each exercise.")
+@_bugs_option
 @click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Another seed picks other exercises.")
 @options.settings
 @options.pool
@@ -89,7 +93,7 @@ def generate(
 @click.option(
     "--out", type=options.FOLDER, default="class", show_default=True, help="The folder for key/ and handouts/."
 )
-@click.option("--bugs", type=click.IntRange(1, 2), default=1, show_default=True, help="Faults in each exercise.")
+@_bugs_option
 @click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Another seed deals differently.")
 @options.settings
 @terminal.reports_errors

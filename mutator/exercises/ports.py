@@ -1,16 +1,14 @@
 """Exercises that hand over a correct seed, to be written again in Gluon."""
 
-import hashlib
 import re
 from collections.abc import Sequence
-from importlib import metadata
 
 from triton_mutate.grader.candidate import Candidate, header
 from triton_mutate.grader.grading import Extras, Grader, Progress
 from triton_mutate.grader.manifest import Difficulty, Entry, Evidence
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import GraderFailed, Reason, Task
-from triton_mutate.mutator.exercises.proof import require_sound
+from triton_mutate.mutator.exercises.proof import new_entry, require_sound
 from triton_mutate.seeds import Op
 
 
@@ -37,18 +35,14 @@ def _port(grader: Grader, op: Op) -> Entry:
         ]
         for each in compiled
     )
-    return Entry(
-        id=f"{op.name}-{hashlib.sha256(source.encode()).hexdigest()[:8]}",
-        op=op.name,
-        op_folder=None if op.built_in else str(op.folder),
+    return new_entry(
+        op,
+        source,
+        result,
         task=Task.PORT,
         difficulty=Difficulty.MEDIUM if all(each.tensor_cores == "none" for each in compiled) else Difficulty.HARD,
         changes=(),
         evidence=Evidence(Reason.NOT_TRITON, "this task asks for Gluon, and the kernel is plain Triton"),
-        target=result.target,
-        triton=metadata.version("triton"),
-        digest=result.digest,
-        source=source,
         solution="",
         layouts="\n\n".join(map("\n".join, sections)),
     )

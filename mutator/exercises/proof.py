@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
+from typing import Any
 
 from triton_mutate.grader.candidate import Candidate, header
 from triton_mutate.grader.grading import Result
@@ -125,21 +126,30 @@ def _slowness(pool: Graders, draft: Draft, result: Result) -> Evidence | None:
     )
 
 
-def _entry(draft: Draft, evidence: Evidence, result: Result) -> Entry:
-    source = draft.candidate.source
-    changes = tuple(Change(mutant.fault.name, draft.line_of(mutant), mutant.diff) for mutant in draft.mutants)
+def new_entry(op: Op, source: str, result: Result, **fields: Any) -> Entry:
+    """An entry with what follows from its op, its source and how that was graded."""
     return Entry(
-        id=f"{draft.op.name}-{hashlib.sha256(source).hexdigest()[:8]}",
-        op=draft.op.name,
-        op_folder=None if draft.op.built_in else str(draft.op.folder),
+        id=f"{op.name}-{hashlib.sha256(source.encode()).hexdigest()[:8]}",
+        op=op.name,
+        op_folder=None if op.built_in else str(op.folder),
+        target=result.target,
+        triton=metadata.version("triton"),
+        digest=result.digest,
+        source=source,
+        **fields,
+    )
+
+
+def _entry(draft: Draft, evidence: Evidence, result: Result) -> Entry:
+    changes = tuple(Change(mutant.fault.name, draft.line_of(mutant), mutant.diff) for mutant in draft.mutants)
+    return new_entry(
+        draft.op,
+        draft.candidate.source.decode(),
+        result,
         task=draft.task,
         difficulty=_difficulty(changes, evidence),
         changes=changes,
         evidence=evidence,
-        target=result.target,
-        triton=metadata.version("triton"),
-        digest=result.digest,
-        source=source.decode(),
         solution=header(draft.op, draft.task) + draft.op.source,
     )
 

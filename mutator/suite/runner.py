@@ -18,7 +18,7 @@ from triton_mutate.grader.live.simulation import KernelFault, Live
 from triton_mutate.grader.record.cuda import Gap
 from triton_mutate.grader.simulator.ir import source_lines
 from triton_mutate.grader.simulator.kernel import load_executable
-from triton_mutate.grader.triton_api.errors import COMPILE_ERRORS
+from triton_mutate.grader.triton_api.errors import COMPILE_ERRORS, innermost
 from triton_mutate.grader.triton_api.launches import watch_launches
 from triton_mutate.grader.verdict import Reason, Undecided
 from triton_mutate.mutator.suite.patching import Patcher, real_path
@@ -175,8 +175,4 @@ def _ending_of(error: BaseException | None) -> Ending:
         return Ending.ENDLESS if error.reason is Reason.TIMEOUT else Ending.CHECKED
     if isinstance(error, Gap):
         return Ending.UNSUPPORTED
-    while error is not None:
-        if isinstance(error, COMPILE_ERRORS):
-            return Ending.UNCOMPILED
-        error = error.__cause__
-    return Ending.FAILED
+    return Ending.FAILED if innermost(error, COMPILE_ERRORS) is None else Ending.UNCOMPILED
