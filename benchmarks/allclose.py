@@ -15,8 +15,8 @@ import native
 import numpy as np
 import torch
 
-from triton_mutate.grader.data import Problem
-from triton_mutate.grader.processes import usable_cores
+from triton_mutate.base.processes import usable_cores
+from triton_mutate.grader.checks.problem import Problem
 from triton_mutate.seeds import load_op
 
 DEVICE = "cuda" if "LARGE" in os.environ else "cpu"

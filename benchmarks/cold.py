@@ -7,8 +7,8 @@ import time
 
 from common import BASIC_OPS, ROOT, command, seconds, table, watch
 
-from triton_mutate.grader.candidate import Candidate
-from triton_mutate.grader.grading import Extras, Grader
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.grade import Extras, Grader
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 from triton_mutate.seeds import load_op, op_names
@@ -29,7 +29,7 @@ def main(options: argparse.Namespace) -> None:
             op, times = load_op(name.partition(",")[0]), []
             for number in range(6):  # each save moves every line, so nothing that was compiled can be used again
                 started = time.perf_counter()
-                grader.examine(
+                grader.grade(
                     Candidate(b"\n" * number + files[name].read_bytes(), op, Task.DEBUG), extras=Extras(diagnose=True)
                 )
                 times.append(time.perf_counter() - started)

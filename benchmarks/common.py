@@ -10,7 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 BASIC_OPS = ["vector_add", "elementwise_mul", "relu", "row_sum", "softmax_row", "matmul_2d"]
-_MAINS = {"grade": "triton_mutate.grader.cli", "mutate": "triton_mutate.mutator.cli"}
+_MAINS = {"grade": "triton_mutate.cli.grade", "mutate": "triton_mutate.cli.mutate"}
 
 
 def command(name: str, *arguments: object) -> list[str]:

@@ -16,8 +16,8 @@ import detection
 from common import BASIC_OPS, ROOT, command, run, table
 from mixes import as_kernelbench, even_mix, renamed, write_replies
 
-from triton_mutate.grader.candidate import Candidate
-from triton_mutate.grader.grading import Grader
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.grade import Grader
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 from triton_mutate.seeds import load_op
@@ -53,7 +53,7 @@ def warm(grader: Grader, folder: Path, kernelbench: str | None) -> None:
         sources, times = [renamed(source, time.time_ns() + number) for number in range(6)], []
         for each in sources:
             started = time.perf_counter()
-            assert grader.grade(Candidate(each.encode(), op, Task.DEBUG)).speed
+            assert grader.grade(Candidate(each.encode(), op, Task.DEBUG)).verdict.speed
             times.append(time.perf_counter() - started)
         ours = statistics.median(times[1:])
         theirs = (
@@ -109,7 +109,7 @@ if __name__ == "__main__":
         with Grader(Settings(Device.CUDA)) as grader:
             print(f"{grader.target.device}\n")
             speeds = {
-                op.name: grader.grade(Candidate(op.source.encode(), op, Task.DEBUG)).speed
+                op.name: grader.grade(Candidate(op.source.encode(), op, Task.DEBUG)).verdict.speed
                 for op in map(load_op, BASIC_OPS)
             }
             warm(grader, Path(name), options.kernelbench)

@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from triton_mutate.grader.manifest import Entry, read_manifest
+from triton_mutate.grader.formats.manifest import Entry, read_manifest
 from triton_mutate.grader.verdict import Failure, Reason
 from triton_mutate.seeds import Case, Op, load_op, op_names
 
@@ -44,7 +44,7 @@ def run_exercise(entry: Entry) -> str:
     import numpy as np
     import torch
 
-    from triton_mutate.grader.data import Problem
+    from triton_mutate.grader.checks.problem import Problem
 
     op, evidence, module = load_op(entry.op), entry.evidence, native.load(entry.source)
     launcher = getattr(module, op.spec.launcher)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common import BASIC_OPS, command, run
 
-from triton_mutate.grader.manifest import Entry, read_manifest
+from triton_mutate.grader.formats.manifest import Entry, read_manifest
 from triton_mutate.seeds import load_op
 
 _TORCH = {

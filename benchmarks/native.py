@@ -12,9 +12,11 @@ import numpy as np
 import torch
 from triton.runtime.autotuner import Autotuner
 
-from triton_mutate.grader.data import Problem, distinct_values, draw, input_views
-from triton_mutate.grader.simulator.dtypes import bits
+from triton_mutate.grader.checks.problem import Problem
+from triton_mutate.ir.dtypes import bits
+from triton_mutate.search.drawing import draw, input_views
 from triton_mutate.seeds import Case, Normal, Tensor
+from triton_mutate.simulator.views import distinct_values
 
 
 def load(source: str) -> ModuleType:
@@ -56,8 +58,7 @@ def arguments(case: Case, problem: Problem | None = None, device: str = "cuda") 
     tensors = []
     for number, (tensor, view) in enumerate(zip(case.tensors.values(), input_views(case), strict=True)):
         storage = torch.full((view.end,), 255, dtype=torch.uint8, device=device).view(getattr(torch, view.dtype))
-        distinct = [size if stride else 1 for size, stride in zip(view.shape, view.strides, strict=True)]
-        target = storage.as_strided(distinct, view.strides, view.offset)
+        target = storage.as_strided(view.distinct_shape, view.strides, view.offset)
         if problem:
             target.copy_(to_torch(distinct_values(problem.inputs[number])))
         elif isinstance(tensor.values, Normal):

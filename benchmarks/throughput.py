@@ -12,7 +12,7 @@ from pathlib import Path
 from common import command, run, table
 from mixes import as_kernelbench, even_mix, write_replies
 
-from triton_mutate.grader.processes import usable_cores
+from triton_mutate.base.processes import usable_cores
 
 
 def main(options: argparse.Namespace) -> None:

@@ -6,8 +6,8 @@ python benchmarks/timing_noise.py [OP...]
 import sys
 import time
 
-from triton_mutate.grader.candidate import Candidate
-from triton_mutate.grader.grading import Grader
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.grade import Grader
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 from triton_mutate.seeds import load_op
@@ -18,7 +18,7 @@ if __name__ == "__main__":
     with Grader(Settings(Device.CUDA)) as grader:
         for op in map(load_op, sys.argv[1:] or ["matmul_2d", "vector_add", "softmax_row"]):
             started = time.monotonic()
-            speeds = [grader.grade(Candidate(op.source.encode(), op, Task.OPTIMIZE)).speed for _ in range(RUNS)]
+            speeds = [grader.grade(Candidate(op.source.encode(), op, Task.OPTIMIZE)).verdict.speed for _ in range(RUNS)]
             ratios = [speed.ratio for speed in speeds if speed]
             within = sum(abs(ratio - 1) <= 0.02 for ratio in ratios)
             print(

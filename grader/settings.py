@@ -3,8 +3,8 @@
 import enum
 from dataclasses import dataclass
 
-from triton_mutate.grader import limits
-from triton_mutate.grader.target import Target
+from triton_mutate.base import limits
+from triton_mutate.capture.target import Target
 
 
 class Device(enum.StrEnum):

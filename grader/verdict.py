@@ -4,6 +4,9 @@ import enum
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from triton_mutate.base.errors import LocatedError
+from triton_mutate.capture.trace import Configs
+
 
 class Task(enum.StrEnum):
     DEBUG = "debug"
@@ -47,26 +50,15 @@ class Reason(enum.StrEnum):
     RECOMPILES = "recompiles"
 
 
-class UsageError(Exception):
-    """Input that cannot be graded at all, such as a missing file. No verdict is given."""
-
-
-class GraderFailed(Exception):
-    """The grader itself failed, in the midst of work that cannot go on without its verdict."""
-
-
-class Stop(Exception):
+class Stop(LocatedError):
     """Ends grading. The stages that it passes through fill in where it happened."""
 
     reason: Reason | None = None
 
     def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.line = line
-        self.file: str | None = None
+        super().__init__(message, line)
         self.case: str | None = None
-        self.config: str | None = None
+        self.configs: Configs = ()
         self.origin: tuple[Any, Any] = (None, None)  # that case and its trace
         self.while_tuning = False  # it shows only in a call where the autotuner runs the kernel more than once
 
@@ -83,8 +75,8 @@ class Undecided(Stop):
     """Nothing wrong was found, but this machine cannot tell."""
 
 
-class Unsupported(Undecided):
-    """The simulator lacks something that a kernel uses."""
+class NeedsGpu(Undecided):
+    """The simulator lacks something that a kernel uses, which a GPU could run instead."""
 
 
 @dataclass(frozen=True)

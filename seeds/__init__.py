@@ -1,7 +1,6 @@
 """What "correct" means. Each folder here is one op: a `kernel.py` and the `spec.py` that it meets."""
 
-from triton_mutate.seeds.catalogue import Op, OpError, load_op, op_names
-from triton_mutate.seeds.inputs import (
+from triton_mutate.search.cases import (
     BROADCAST,
     DENSE,
     FAR,
@@ -18,6 +17,7 @@ from triton_mutate.seeds.inputs import (
     Values,
     case_builder,
 )
+from triton_mutate.seeds.catalogue import Op, OpError, load_op, op_names
 from triton_mutate.seeds.spec import EPSILON, Expected, Host, Spec, summation_slack
 
 __all__ = [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from triton_mutate.seeds.inputs import (
+from triton_mutate.search.cases import (
     BROADCAST,
     DENSE,
     SLICED,

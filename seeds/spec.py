@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_mutate.seeds.inputs import Case
+from triton_mutate.search.cases import Case
 
 EPSILON = 2.0**-23  # of fp32
 

@@ -12,7 +12,7 @@ from triton_mutate.seeds import load_op
 
 ROOT = Path(__file__).parents[1]
 REPAIRS = sorted((ROOT / "tests" / "repairs").glob("*/*.py"))
-_MAINS = {"grade": "triton_mutate.grader.cli", "mutate": "triton_mutate.mutator.cli"}
+_MAINS = {"grade": "triton_mutate.cli.grade", "mutate": "triton_mutate.cli.mutate"}
 
 
 def command(name, *args):

@@ -5,14 +5,15 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from triton_mutate.grader.candidate import Candidate
-from triton_mutate.grader.inputs import Inputs
-from triton_mutate.grader.ops import find_op
-from triton_mutate.grader.pool import Pool
-from triton_mutate.grader.replies import Exercises, find_code
+from triton_mutate.base.errors import UsageError
+from triton_mutate.capture.target import TARGETS
+from triton_mutate.grader.batch.inputs import Inputs
+from triton_mutate.grader.batch.pool import Pool
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.formats.known_ops import find_op
+from triton_mutate.grader.formats.replies import Exercises, find_code
 from triton_mutate.grader.settings import Device, Settings
-from triton_mutate.grader.target import TARGETS
-from triton_mutate.grader.verdict import Outcome, Reason, Speed, Task, UsageError, Verdict
+from triton_mutate.grader.verdict import Outcome, Reason, Speed, Task, Verdict
 
 __all__ = [
     "TARGETS",
@@ -60,4 +61,4 @@ def grade_all(candidates: Iterable[Candidate], settings: Settings | None = None)
     with _lock:
         if key not in _pools:
             _pools[key] = Pool(key[1])
-    return [result.verdict for result in _pools[key].examine(candidates, timed=True)]
+    return [result.verdict for result in _pools[key].grade_all(candidates, timed=True)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from triton_mutate import api
 from triton_mutate.api import Outcome, Verdict
-from triton_mutate.grader.ground_truth import GroundTruth
+from triton_mutate.grader.formats.ground_truth import GroundTruth
 
 WRONG, UNJUDGED, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.25, 0.5, 1.0, 0.5
 

@@ -11,9 +11,9 @@ from functools import cache
 import numpy as np
 import torch
 
-from triton_mutate.grader.gpu.jobs import Binary, Contest, Faulted, Job, Timed
+from triton_mutate.capture.trace import Kernel, Trace
+from triton_mutate.grader.gpu.jobs import Binary, Faulted, Timed, TimingJob, TimingPair
 from triton_mutate.grader.gpu.replay import POISON, new_buffer, prepare
-from triton_mutate.grader.trace import Kernel, Trace
 from triton_mutate.grader.verdict import Reason
 
 _SAMPLE_US = 150
@@ -24,21 +24,21 @@ _WANTED_ERROR = 0.004
 _ALIGNMENT = 512
 
 
-def run_job(job: Job) -> Iterator[Timed | Faulted]:
-    for contest in job.contests:
-        yield (reply := _run_contest(contest, job.binaries))
+def run_job(job: TimingJob) -> Iterator[Timed | Faulted]:
+    for pair in job.pairs:
+        yield (reply := _time_pair(pair, job.binaries))
         if isinstance(reply, Faulted):
             return
 
 
-def _run_contest(contest: Contest, binaries: dict[Kernel, Binary]) -> Timed | Faulted:
-    bench = _Bench(contest, binaries)
+def _time_pair(pair: TimingPair, binaries: dict[Kernel, Binary]) -> Timed | Faulted:
+    bench = _Bench(pair, binaries)
     if fault := bench.check_values():
         return fault
-    rough = sample([bench.graph(contest.seed[0], 1)], 3, bench.reset)[0]
+    rough = sample([bench.graph(pair.seed[0], 1)], 3, bench.reset)[0]
     repeats = max(1, min(int(_SAMPLE_US / rough), _MOST_REPEATS))
     bench.grow(repeats)
-    sides = [[bench.graph(trace, repeats) for trace in traces] for traces in (contest.candidate, contest.seed)]
+    sides = [[bench.graph(trace, repeats) for trace in traces] for traces in (pair.candidate, pair.seed)]
     tunings = [sample(graphs, _TUNING_SAMPLES, bench.reset) if len(graphs) > 1 else [0.0] for graphs in sides]
     best = [graphs[times.index(min(times))] for graphs, times in zip(sides, tunings, strict=True)]
     candidate, seed = (each / repeats for each in _compare(best, bench.reset))
@@ -93,12 +93,12 @@ def _cache_sized() -> torch.Tensor:
 
 
 class _Bench:
-    def __init__(self, contest: Contest, binaries: dict[Kernel, Binary]) -> None:
-        self._contest, self._binaries = contest, binaries
-        self._inputs = [[new_buffer(view.end) for view, _ in contest.inputs]]
-        traces = (*contest.candidate, *contest.seed)
+    def __init__(self, pair: TimingPair, binaries: dict[Kernel, Binary]) -> None:
+        self._pair, self._binaries = pair, binaries
+        self._inputs = [[new_buffer(view.end) for view, _ in pair.inputs]]
+        traces = (*pair.candidate, *pair.seed)
         self._room = max(
-            sum(_padded(each.nbytes) for each in trace.calls[1].buffers[len(contest.inputs) :]) for trace in traces
+            sum(_padded(each.nbytes) for each in trace.calls[1].buffers[len(pair.inputs) :]) for trace in traces
         )
         self._arena = new_buffer(self._room)
         self._keeps_state = any(each.kept is not None for trace in traces for each in trace.calls[1].buffers)
@@ -115,9 +115,9 @@ class _Bench:
 
     def check_values(self) -> Faulted | None:
         self._draw(1)
-        expected = [each.clone() for each in self._second_call(self._contest.seed[0], 0)()]
+        expected = [each.clone() for each in self._second_call(self._pair.seed[0], 0)()]
         given = [each.clone() for each in self._inputs[0]]
-        for number, trace in enumerate(self._contest.candidate):
+        for number, trace in enumerate(self._pair.candidate):
             self._draw(2)
             run = self._second_call(trace, 0)
             self._draw(1)
@@ -152,7 +152,7 @@ class _Bench:
         if seed is not None:
             torch.cuda.manual_seed(seed)
         for inputs in self._inputs:
-            for buffer, (view, values) in zip(inputs, self._contest.inputs, strict=True):
+            for buffer, (view, values) in zip(inputs, self._pair.inputs, strict=True):
                 if isinstance(values, np.ndarray):
                     buffer[: values.size].copy_(torch.from_numpy(values))
                 else:

@@ -1,28 +1,26 @@
 """The grader's handle on a GPU, which a process of its own holds."""
 
-import contextlib
 import ctypes
-import multiprocessing
 import os
-import signal
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from triton_mutate.grader.gpu.jobs import Check, Faulted, Greeting, Job
-from triton_mutate.grader.processes import start_module
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.workers import SupervisedWorker, WorkerDied, WorkerStuck
+from triton_mutate.grader.gpu.jobs import Faulted, Greeting, SanitizerJob, TimingJob
 from triton_mutate.grader.settings import Device, Settings
-from triton_mutate.grader.verdict import Reason, UsageError
+from triton_mutate.grader.verdict import Reason
 
 _SANITIZER = ("compute-sanitizer", "--padding", "4096")
 _NO_SANITIZER = "compute-sanitizer, which could run it on the GPU instead, is missing or does not start"
 
 
 class Timer(Protocol):
-    """A GPU, or a turn at one that several graders share."""
+    """What runs jobs on a GPU: a `Gpu` itself, or a pool's worker's link to the pool's GPUs."""
 
     greeting: Greeting
 
-    def run(self, job: Job | Check, seconds: float) -> list[Any]: ...
+    def run(self, job: TimingJob | SanitizerJob, seconds: float) -> list[Any]: ...
 
     def close(self) -> None: ...
 
@@ -38,50 +36,44 @@ class Gpu:
         self.greeting = greeting
 
     def close(self) -> None:
-        self._connection.close()
-        with contextlib.suppress(ProcessLookupError):
-            if self._process.poll() is None:
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        self._worker.close()
         if self._sanitized:
             self._sanitized.close()
 
-    def run(self, job: Job | Check, seconds: float) -> list[Any]:
+    def run(self, job: TimingJob | SanitizerJob, seconds: float) -> list[Any]:
         """The replies, each within `seconds`. After a hang or a fault, the next job gets a new process."""
-        if isinstance(job, Check) and not self._under:
+        if isinstance(job, SanitizerJob) and not self._under:
             try:
                 self._sanitized = self._sanitized or Gpu(self._index, _SANITIZER)
             except (LookupError, OSError):
                 return [Faulted(None, _NO_SANITIZER)]
             return self._sanitized.run(job, seconds)
-        late = Faulted(Reason.TIMEOUT, f"on the GPU, a kernel did not finish within {seconds:g} s", fatal=True)
         replies: list[Any] = []
         try:
-            if self._process.poll() is not None:
+            if not self._worker.process.alive:
                 self._start()
-            self._connection.send(job)
-            for _ in job.contests if isinstance(job, Job) else [job]:
-                replies.append(self._connection.recv() if self._connection.poll(seconds) else late)
+            self._worker.send(job)
+            for _ in job.pairs if isinstance(job, TimingJob) else [job]:
+                replies.append(self._worker.receive(seconds))
                 if isinstance(replies[-1], Faulted):
                     break
-        except (EOFError, OSError):
-            replies.append(Faulted(None, "the process that uses the GPU died", fatal=True))
+        except WorkerStuck:
+            late = f"on the GPU, a kernel did not finish within {seconds:g} s"
+            replies.append(Faulted(Reason.TIMEOUT, late, fatal=True))
+        except WorkerDied as died:
+            replies.append(Faulted(None, f"the process that uses the GPU died; {died}", fatal=True))
         if isinstance(replies[-1], Faulted) and replies[-1].fatal:
             self.close()
         return replies
 
     def _start(self) -> Any:
-        self._connection, theirs = multiprocessing.Pipe()
         exact = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if self._under else {}  # each tensor an allocation of its own
-        with theirs:
-            self._process = start_module(
-                "triton_mutate.grader.gpu.process", theirs.fileno(), os.environ | exact, self._under
-            )
+        self._worker = SupervisedWorker("triton_mutate.grader.gpu.process", os.environ | exact, self._under)
+        self._worker.send(self._index)
         try:
-            self._connection.send(self._index)
-            return self._connection.recv()
-        except (EOFError, OSError):
-            return "the process that uses the GPU did not start"
+            return self._worker.receive()
+        except WorkerDied as died:
+            return f"the process that uses the GPU did not start; {died}"
 
 
 def choose_gpu(settings: Settings) -> Gpu | None:

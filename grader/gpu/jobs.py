@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from triton_mutate.grader.target import Target
-from triton_mutate.grader.trace import Call, Kernel, Trace, View
+from triton_mutate.base.views import View
+from triton_mutate.capture.target import Target
+from triton_mutate.capture.trace import Call, Kernel, Trace
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.seeds import Normal
 
@@ -25,7 +26,7 @@ class Binary:
 
 
 @dataclass(frozen=True)
-class Contest:
+class TimingPair:
     """A candidate and the seed on one case, each with a trace for each config."""
 
     inputs: tuple[tuple[View, Normal | np.ndarray], ...]
@@ -34,15 +35,15 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Job:
-    """Check and time some contests. Each gets a reply of its own, up to the first that is `Faulted`."""
+class TimingJob:
+    """Check and time some pairs. Each gets a reply of its own, up to the first that is `Faulted`."""
 
-    contests: list[Contest]
+    pairs: list[TimingPair]
     binaries: dict[Kernel, Binary]
 
 
 @dataclass(frozen=True)
-class Check:
+class SanitizerJob:
     """Run one call under compute-sanitizer, and reply with the bytes of each buffer that is no input."""
 
     call: Call

@@ -5,15 +5,15 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from triton_mutate.grader.deadline import Deadline
-from triton_mutate.grader.examination import about
+from triton_mutate.capture.trace import Kernel, Trace
 from triton_mutate.grader.gpu.device import Timer
-from triton_mutate.grader.gpu.jobs import Binary, Contest, Faulted, Job, Timed
+from triton_mutate.grader.gpu.jobs import Binary, Faulted, Timed, TimingJob, TimingPair
 from triton_mutate.grader.gpu.packing import binaries_of, job_inputs
-from triton_mutate.grader.record.protocol import Depth
-from triton_mutate.grader.record.recording import Recording
-from triton_mutate.grader.seed import Choices, Seed
-from triton_mutate.grader.trace import Kernel, Trace
+from triton_mutate.grader.gpu.seed import Choices, Seed
+from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.protocol import Depth
+from triton_mutate.grader.sandbox.recording import Recording
+from triton_mutate.grader.stops import about
 from triton_mutate.grader.verdict import Failure, ShapeTiming, Speed
 from triton_mutate.seeds import Case
 
@@ -98,8 +98,10 @@ def _time(gpu: Timer, pairs: list[_Pair], deadline: Deadline) -> list[Timed]:
     for pair in pairs:
         with about(pair.case):
             binaries |= pair.candidate.binaries | pair.seed.binaries
-    job = Job([Contest(job_inputs(each.case), each.candidate.traces, each.seed.traces) for each in pairs], binaries)
-    with deadline.paused():  # the GPU may be busy with others, so each contest has a limit of its own
+    job = TimingJob(
+        [TimingPair(job_inputs(each.case), each.candidate.traces, each.seed.traces) for each in pairs], binaries
+    )
+    with deadline.paused():  # the GPU may be busy with others, so each pair has a limit of its own
         replies = gpu.run(job, deadline.seconds)
     pair, last = pairs[len(replies) - 1], replies[-1]
     if not isinstance(last, Faulted):

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from triton_mutate.grader.data import draw, input_views
+from triton_mutate.base.views import View
+from triton_mutate.capture.trace import Kernel, Launch
 from triton_mutate.grader.gpu.jobs import Binary
-from triton_mutate.grader.record.protocol import Depth
-from triton_mutate.grader.record.recording import Recording
-from triton_mutate.grader.simulator.ir import Type
-from triton_mutate.grader.simulator.views import input_allocation
-from triton_mutate.grader.trace import Kernel, Launch, View
+from triton_mutate.grader.sandbox.protocol import Depth
+from triton_mutate.grader.sandbox.recording import Recording
+from triton_mutate.ir.module import Type
+from triton_mutate.search.drawing import draw, input_views
 from triton_mutate.seeds import Case, Normal
+from triton_mutate.simulator.views import input_allocation
 
 _TRITON_TYPES = {"f16": "fp16", "f32": "fp32", "f64": "fp64", "f8E4M3FN": "fp8e4nv", "f8E5M2": "fp8e5"}
 

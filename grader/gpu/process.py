@@ -7,12 +7,13 @@ from typing import Any
 import torch
 import triton
 
-from triton_mutate.grader import triton_api
+from triton_mutate.base import debug_log
+from triton_mutate.base.workers import serve_parent
+from triton_mutate.capture import triton_api
+from triton_mutate.capture.target import Target
 from triton_mutate.grader.gpu.bench import run_job
-from triton_mutate.grader.gpu.jobs import Check, Faulted, Greeting
+from triton_mutate.grader.gpu.jobs import Faulted, Greeting, SanitizerJob
 from triton_mutate.grader.gpu.replay import run_check
-from triton_mutate.grader.processes import serve_parent
-from triton_mutate.grader.target import Target
 from triton_mutate.grader.verdict import Reason
 
 _KERNEL_FAULTS = {
@@ -49,10 +50,10 @@ def main(connection: Connection) -> None:
     while True:
         job = connection.recv()
         try:
-            for reply in [run_check(job)] if isinstance(job, Check) else run_job(job):
+            for reply in [run_check(job)] if isinstance(job, SanitizerJob) else run_job(job):
                 connection.send(reply)
         except Exception as error:
-            connection.send(_fault(error, sanitized=isinstance(job, Check)))
+            connection.send(_fault(error, sanitized=isinstance(job, SanitizerJob)))
 
 
 def _fault(error: Exception, sanitized: bool) -> Faulted:
@@ -60,6 +61,8 @@ def _fault(error: Exception, sanitized: bool) -> Faulted:
     reason = next((reason for sign, reason in _KERNEL_FAULTS.items() if sign in message), None)
     if sanitized and "unspecified launch failure" in message:  # which is how the sanitizer stops a kernel
         reason, message = Reason.OUT_OF_BOUNDS, "compute-sanitizer found an invalid access to memory"
+    if reason is None:
+        message += f"; {debug_log.keep(error)}"
     return Faulted(reason, f"on the GPU: {message}", fatal=True)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from triton_mutate.grader.gpu.jobs import Binary, Check, Faulted
-from triton_mutate.grader.trace import Argument, Call, Copy, Data, Descriptor, Fill, Kernel, Launch, Step, Sum, View
-from triton_mutate.grader.triton_api.compiler import load_kernel
+from triton_mutate.base.views import Argument, Descriptor, View
+from triton_mutate.capture.trace import Call, Copy, Data, Fill, Kernel, Launch, Step, Sum
+from triton_mutate.capture.triton_api.compiler import load_kernel
+from triton_mutate.grader.gpu.jobs import Binary, Faulted, SanitizerJob
 from triton_mutate.grader.verdict import Reason
 
 POISON = 0xFF  # a NaN in every float type
@@ -41,10 +42,10 @@ def prepare(
     return run
 
 
-def run_check(job: Check) -> list[np.ndarray] | Faulted:
+def run_check(job: SanitizerJob) -> list[np.ndarray] | Faulted:
     buffers = [torch.full((each.nbytes,), POISON, dtype=torch.uint8, device="cuda") for each in job.call.buffers]
     for buffer, (view, content) in zip(buffers, job.inputs, strict=False):
-        shape = tuple(size if stride else 1 for size, stride in zip(view.shape, view.strides, strict=True))
+        shape = view.distinct_shape
         values = torch.frombuffer(bytearray(content), dtype=getattr(torch, view.dtype))
         tensor_of(buffer, msgspec.structs.replace(view, shape=shape)).copy_(values.view(shape))
     for number, kept in job.kept.items():

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from triton_mutate.grader.data import distinct_values
-from triton_mutate.grader.deadline import Deadline
+from triton_mutate.capture.trace import Call
 from triton_mutate.grader.gpu.device import Timer
-from triton_mutate.grader.gpu.jobs import Check, Faulted
+from triton_mutate.grader.gpu.jobs import Faulted, SanitizerJob
 from triton_mutate.grader.gpu.packing import binaries_of
-from triton_mutate.grader.record.recording import Recording
-from triton_mutate.grader.simulator.memory import Allocation
-from triton_mutate.grader.trace import Call
+from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.verdict import Failure, Undecided
+from triton_mutate.simulator.memory import Allocation
+from triton_mutate.simulator.views import distinct_values
 
 
 class SanitizedReplay:
@@ -26,7 +26,7 @@ class SanitizedReplay:
         own = list(enumerate(call.buffers))[len(inputs) :]
         kept = {number: earlier[each.kept] for number, each in own if each.kept is not None and earlier}
         given = tuple((each.view, distinct_values(each).tobytes()) for each in inputs if each.view)
-        job = Check(
+        job = SanitizerJob(
             call,
             given,
             {number: each.data for number, each in kept.items()},

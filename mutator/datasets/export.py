@@ -11,11 +11,11 @@ from pathlib import Path
 
 import msgspec
 
-from triton_mutate.grader.manifest import Entry
-from triton_mutate.grader.ops import op_of
-from triton_mutate.grader.replies import Exercises
-from triton_mutate.grader.storage import write_atomically
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.storage import write_atomically
+from triton_mutate.grader.formats.known_ops import op_of
+from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.formats.replies import Exercises
 from triton_mutate.mutator.datasets.formats import FORMATS, Example, Row
 
 VERSION = 1

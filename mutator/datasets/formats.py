@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from triton_mutate.grader.ground_truth import GroundTruth
-from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.formats.ground_truth import GroundTruth
+from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.datasets import prompts
 from triton_mutate.mutator.exercises.readme import symptom

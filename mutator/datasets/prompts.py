@@ -1,6 +1,6 @@
 """What a model is told, and what a good answer looks like."""
 
-from triton_mutate.grader.manifest import Entry
+from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.verdict import Verdict
 from triton_mutate.mutator.exercises.readme import fenced, statement, symptom
 from triton_mutate.mutator.faults import find_fault

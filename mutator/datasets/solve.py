@@ -10,12 +10,13 @@ from typing import Any
 
 import msgspec
 
-from triton_mutate.grader.manifest import Entry
-from triton_mutate.grader.ops import op_of
-from triton_mutate.grader.pool import Graders
-from triton_mutate.grader.replies import Exercises
-from triton_mutate.grader.storage import Journal
-from triton_mutate.grader.verdict import Outcome, Reason, UsageError
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.storage import Journal
+from triton_mutate.grader.batch.pool import Graders
+from triton_mutate.grader.formats.known_ops import op_of
+from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.formats.replies import Exercises
+from triton_mutate.grader.verdict import Outcome, Reason
 from triton_mutate.mutator.datasets import prompts
 from triton_mutate.mutator.datasets.formats import category
 

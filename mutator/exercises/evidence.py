@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from triton_mutate.grader.storage import read_document, write_document
+from triton_mutate.base.storage import read_document, write_document
 from triton_mutate.grader.verdict import Speed
 from triton_mutate.seeds import Op
 

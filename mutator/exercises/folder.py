@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from triton_mutate.grader.manifest import Entry, read_manifest, write_manifest
-from triton_mutate.grader.ops import op_of
-from triton_mutate.grader.paths import EXERCISE_FILE
-from triton_mutate.grader.storage import write_atomically
+from triton_mutate.base.storage import write_atomically
+from triton_mutate.grader.formats.known_ops import op_of
+from triton_mutate.grader.formats.manifest import Entry, read_manifest, write_manifest
+from triton_mutate.grader.formats.paths import EXERCISE_FILE
 from triton_mutate.mutator.exercises.readme import readme
 
 

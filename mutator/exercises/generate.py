@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from triton_mutate.grader.grading import Progress
-from triton_mutate.grader.manifest import Entry
-from triton_mutate.grader.ops import find_op
-from triton_mutate.grader.pool import Graders
-from triton_mutate.grader.ray_pool import open_pool
+from triton_mutate.base.errors import UsageError
+from triton_mutate.grader.batch.pool import Graders
+from triton_mutate.grader.batch.ray_pool import open_pool
+from triton_mutate.grader.formats.known_ops import find_op
+from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.grade import Progress
 from triton_mutate.grader.settings import Settings
-from triton_mutate.grader.verdict import Task, UsageError
+from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.exercises.ports import make_ports
 from triton_mutate.mutator.exercises.proof import Draft, prove, require_sound_seeds
 from triton_mutate.mutator.fault import Fault

@@ -1,13 +1,14 @@
 """Exercises that hand over a correct seed, to be written again in Gluon."""
 
-import re
 from collections.abc import Sequence
 
-from triton_mutate.grader.candidate import Candidate, header
-from triton_mutate.grader.grading import Extras, Grader, Progress
-from triton_mutate.grader.manifest import Difficulty, Entry, Evidence
+from triton_mutate.base.errors import InternalError
+from triton_mutate.grader.formats.candidate import Candidate, header
+from triton_mutate.grader.formats.manifest import Difficulty, Entry, Evidence
+from triton_mutate.grader.grade import Extras, Grader, Progress
 from triton_mutate.grader.settings import Settings
-from triton_mutate.grader.verdict import GraderFailed, Reason, Task
+from triton_mutate.grader.verdict import Reason, Task
+from triton_mutate.ir.text import layouts
 from triton_mutate.mutator.exercises.proof import new_entry, require_sound
 from triton_mutate.seeds import Op
 
@@ -23,15 +24,15 @@ def make_ports(ops: Sequence[Op], settings: Settings, progress: Progress) -> lis
 
 def _port(grader: Grader, op: Op) -> Entry:
     source = header(op, Task.PORT) + op.source
-    result = grader.examine(Candidate(source.encode(), op, Task.DEBUG), timed=False, extras=Extras(explain=True))
+    result = grader.grade(Candidate(source.encode(), op, Task.DEBUG), timed=False, extras=Extras(explain=True))
     require_sound(op, result)
     if result.unexplained:
-        raise GraderFailed(result.unexplained)
+        raise InternalError(result.unexplained)
     compiled = [each for each in result.compiled if each.side == "seed"]
     sections = (
         [
             f"// {each.kernel} for {result.target}, on the largest timing shape: {each.config}",
-            *re.findall(r"^#(?!loc).*", each.listings["ttgir"], re.MULTILINE),
+            *layouts(each.listings["ttgir"]),
         ]
         for each in compiled
     )

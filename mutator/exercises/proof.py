@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-from triton_mutate.grader.candidate import Candidate, header
-from triton_mutate.grader.grading import Result
-from triton_mutate.grader.manifest import Change, Difficulty, Entry, Evidence
-from triton_mutate.grader.pool import Graders
-from triton_mutate.grader.verdict import GraderFailed, Outcome, Reason, Task, UsageError, Verdict
+from triton_mutate.base.errors import InternalError, UsageError
+from triton_mutate.grader.batch.pool import Graders
+from triton_mutate.grader.formats.candidate import Candidate, header
+from triton_mutate.grader.formats.manifest import Change, Difficulty, Entry, Evidence
+from triton_mutate.grader.grade import Result
+from triton_mutate.grader.verdict import Outcome, Reason, Task, Verdict
 from triton_mutate.mutator.exercises.evidence import Timing, find_timing, write_timings
 from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
@@ -52,7 +53,7 @@ class Draft:
 
 def require_sound_seeds(pool: Graders, ops: Sequence[Op]) -> None:
     for op, result in zip(
-        ops, pool.examine([Candidate(op.source.encode(), op, Task.DEBUG) for op in ops]), strict=True
+        ops, pool.grade_all([Candidate(op.source.encode(), op, Task.DEBUG) for op in ops]), strict=True
     ):
         require_sound(op, result)
 
@@ -72,7 +73,7 @@ def prove(pool: Graders, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
     worth_grading = [
         each.task is not Task.OPTIMIZE or pool.has_gpu or _is_slow(find_timing(each.op, each.code)) for each in drafts
     ]
-    results = pool.examine([draft.candidate for draft, worth in zip(drafts, worth_grading, strict=True) if worth])
+    results = pool.grade_all([draft.candidate for draft, worth in zip(drafts, worth_grading, strict=True) if worth])
     for draft, worth in zip(drafts, worth_grading, strict=True):
         result = _decided(next(results)) if worth else None
         evidence = result and (
@@ -98,7 +99,7 @@ def _measure(pool: Graders, draft: Draft) -> Timing | None:
 
 def _decided(result: Result) -> Result:
     if result.verdict.verdict is Outcome.ERROR:
-        raise GraderFailed(result.verdict.message)
+        raise InternalError(result.verdict.message)
     return result
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from triton_mutate.grader.manifest import Entry, Evidence
+from triton_mutate.grader.formats.manifest import Entry, Evidence
 from triton_mutate.grader.verdict import Task, Verdict
 from triton_mutate.seeds import Op
 

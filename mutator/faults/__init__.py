@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 from functools import cache
 
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.base.errors import UsageError
 from triton_mutate.mutator.fault import Fault
 
 BASIC_FAULTS = ("strip_boundary_mask", "downgrade_accumulator_precision", "strip_autotune_and_stages")

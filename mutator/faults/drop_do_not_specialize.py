@@ -4,7 +4,7 @@ import libcst as cst
 
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
-from triton_mutate.mutator.syntax.function import Call
+from triton_mutate.mutator.syntax.function import CallSite
 from triton_mutate.mutator.syntax.source import Source
 
 
@@ -12,7 +12,7 @@ def sites(source: Source) -> Sites:
     for kernel in source.kernels:
         for decorator in kernel.node.decorators:
             call = decorator.decorator
-            if isinstance(call, cst.Call) and (exempt := Call(call, "").argument("do_not_specialize")):
+            if isinstance(call, cst.Call) and (exempt := CallSite(call, "").argument("do_not_specialize")):
                 yield (
                     source.remove_arguments(call, [exempt])
                     if len(call.args) > 1

@@ -4,7 +4,7 @@ import libcst as cst
 
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
-from triton_mutate.mutator.syntax.function import Call, Function
+from triton_mutate.mutator.syntax.function import CallSite, Function
 from triton_mutate.mutator.syntax.roles import allocations
 from triton_mutate.mutator.syntax.source import Source
 
@@ -22,7 +22,7 @@ def sites(source: Source) -> Sites:
             yield source.replace(call.node, source.of(dtype.value))
 
 
-def _has_shape_of(host: Function, allocation: Call, tensor: str) -> bool:
+def _has_shape_of(host: Function, allocation: CallSite, tensor: str) -> bool:
     shape, text = allocation.value("size", 0), host.source.of
     if isinstance(shape, cst.Tuple):  # as in `rows, cols = x.shape`
         unpacked = (each for each in host.find(cst.Assign) if text(each.value) == f"{tensor}.shape")

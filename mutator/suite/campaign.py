@@ -13,17 +13,17 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from triton_mutate.grader import triton_api
-from triton_mutate.grader.live.simulation import simulate
-from triton_mutate.grader.processes import usable_cores
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.processes import usable_cores
+from triton_mutate.capture import triton_api
 from triton_mutate.grader.settings import Device
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.live.simulation import simulate
 from triton_mutate.mutator.fault import Kind
 from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.suite.patching import real_path
-from triton_mutate.mutator.suite.results import Outcome, Status, open_journal
-from triton_mutate.mutator.suite.runner import Ending, Job, Report, Run
-from triton_mutate.mutator.suite.scan import Site
+from triton_mutate.mutator.suite.results import MutantResult, Status, open_journal
+from triton_mutate.mutator.suite.runner import Ending, Report, Run, SuiteJob
+from triton_mutate.mutator.suite.scan import ScannedMutant
 from triton_mutate.mutator.suite.session import BaselineError
 from triton_mutate.mutator.suite.workers import Lost, Workers
 
@@ -40,7 +40,7 @@ _BETWEEN_LAUNCHES = (Kind.UNWRITTEN_OUTPUT, Kind.AUTOTUNE_SIDE_EFFECT)  # these 
 
 @dataclass(frozen=True)
 class Plan:
-    sites: Sequence[Site]
+    sites: Sequence[ScannedMutant]
     sources: Mapping[Path, str]
     pytest_args: Sequence[str]
     out: Path
@@ -51,7 +51,7 @@ class Plan:
     whole_storage: bool = False
 
 
-def test_mutants(plan: Plan, report: Callable[[Site, Outcome], None]) -> None:
+def test_mutants(plan: Plan, report: Callable[[ScannedMutant, MutantResult], None]) -> None:
     """Call `report` as each mutant is decided. This takes over the process's torch and Triton for good."""
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking would spoil the forks
     on_gpu = plan.device is not Device.CPU and torch.cuda.is_available()
@@ -90,10 +90,12 @@ def _output_to(log: Path) -> Iterator[None]:
 
 
 class _Campaign:
-    def __init__(self, plan: Plan, workers: Workers, on_gpu: bool, report: Callable[[Site, Outcome], None]) -> None:
+    def __init__(
+        self, plan: Plan, workers: Workers, on_gpu: bool, report: Callable[[ScannedMutant, MutantResult], None]
+    ) -> None:
         self._plan, self._workers, self._on_gpu, self._report = plan, workers, on_gpu, report
         self._journal = open_journal(plan.out)
-        self._queue: deque[tuple[Job, float]] = deque()
+        self._queue: deque[tuple[SuiteJob, float]] = deque()
         self._baseline: dict[str, Run] = {}
         self._launches: set[bytes] = set()
         self._first_failures: dict[str, Run] = {}
@@ -111,7 +113,7 @@ class _Campaign:
             if site.id in done and done[site.id].status is not Status.ERROR:
                 self._report(site, done[site.id])
             elif tests := covering[site.file, site.scope]:
-                self._queue.append(self._timed(Job(tests, site)))
+                self._queue.append(self._timed(SuiteJob(tests, site)))
             else:
                 self._settle(site, Status.NO_COVERAGE)
         for job, result in self._workers.run(self._queue):
@@ -120,7 +122,7 @@ class _Campaign:
 
     def _run_baseline(self) -> None:
         count = self._workers.count
-        self._queue.extend((Job(slice(start, None, count)), math.inf) for start in range(count))
+        self._queue.extend((SuiteJob(slice(start, None, count)), math.inf) for start in range(count))
         reports = []
         for _, result in self._workers.run(self._queue):
             if isinstance(result, Lost):
@@ -155,12 +157,12 @@ class _Campaign:
             digest.update(Path(file).read_bytes())
         self._context = digest.hexdigest()[:16]
 
-    def _timed(self, job: Job) -> tuple[Job, float]:
+    def _timed(self, job: SuiteJob) -> tuple[SuiteJob, float]:
         assert not isinstance(job.tests, slice)
         usual = sum(self._baseline[test].seconds for test in job.tests)
         return job, self._plan.timeout or 5 * usual + (120 if self._on_gpu else 20)
 
-    def _judge(self, job: Job, site: Site, result: Report | Lost) -> None:
+    def _judge(self, job: SuiteJob, site: ScannedMutant, result: Report | Lost) -> None:
         first = self._first_failures.pop(site.id, None)
         if isinstance(result, Lost):
             if result.timed_out:
@@ -173,7 +175,7 @@ class _Campaign:
             # See whether the tests would have noticed on their own, with no checks and with fresh memory all zero.
             self._first_failures[site.id] = last
             assert not isinstance(job.tests, slice)
-            self._queue.appendleft(self._timed(Job(job.tests[len(result.runs) - 1 :], site, checks=False)))
+            self._queue.appendleft(self._timed(SuiteJob(job.tests[len(result.runs) - 1 :], site, checks=False)))
         elif last.ending in _STATUSES and not (first and last.ending in (Ending.UNCOMPILED, Ending.UNSUPPORTED)):
             self._settle(site, _STATUSES[last.ending], last)
         elif first:
@@ -185,9 +187,9 @@ class _Campaign:
             is_idle = same and (site.in_kernel or kind not in _BETWEEN_LAUNCHES)
             self._settle(site, Status.UNCHANGED if is_idle else Status.SURVIVED)
 
-    def _settle(self, site: Site, status: Status, run: Run | None = None) -> None:
+    def _settle(self, site: ScannedMutant, status: Status, run: Run | None = None) -> None:
         message = run.summary.encode(errors="replace").decode() if run else ""
-        outcome = Outcome(
+        outcome = MutantResult(
             id=site.id, context=self._context, status=status, test=(run and run.test) or None, message=message
         )
         text = f"{site.file}:{site.line} {site.fault}: {status}\n\n{site.diff}\n\n{run.log if run else ''}\n"

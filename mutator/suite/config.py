@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.base.errors import UsageError
 
 
 class Config(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):

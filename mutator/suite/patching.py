@@ -12,8 +12,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from triton_mutate.grader.triton_api.functions import hash_kernels, innermost_kernel, is_users_kernel, reload_kernels
-from triton_mutate.mutator.suite.scan import Site
+from triton_mutate.capture.triton_api.functions import hash_kernels, innermost_kernel, is_users_kernel, reload_kernels
+from triton_mutate.mutator.suite.scan import ScannedMutant
 from triton_mutate.mutator.syntax.text import apply_edits, split_lines
 
 real_path = cache(os.path.realpath)
@@ -40,7 +40,7 @@ class Patcher:
         hash_kernels(each for each in self._kernels if real_path(each.fn.__code__.co_filename) in self._sources)
 
     @contextmanager
-    def applied(self, site: Site) -> Iterator[None]:
+    def applied(self, site: ScannedMutant) -> Iterator[None]:
         original = self._sources[real_path(site.file)]
         mutated = apply_edits(original, site.edits)
         self._replace(site, original, mutated)
@@ -49,7 +49,7 @@ class Patcher:
         finally:
             self._replace(site, mutated, original)
 
-    def _replace(self, site: Site, old: str, new: str) -> None:
+    def _replace(self, site: ScannedMutant, old: str, new: str) -> None:
         if not self._functions[real_path(site.file)]:
             self.index()
         if not (functions := self._functions[real_path(site.file)]):

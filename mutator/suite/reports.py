@@ -8,11 +8,11 @@ from pathlib import Path
 import jinja2
 
 from triton_mutate.mutator.faults import all_faults
-from triton_mutate.mutator.suite.results import Outcome, Score, Status
-from triton_mutate.mutator.suite.scan import Site
+from triton_mutate.mutator.suite.results import MutantResult, Score, Status
+from triton_mutate.mutator.suite.scan import ScannedMutant
 from triton_mutate.mutator.syntax.text import Edit, apply_edits
 
-Results = Sequence[tuple[Site, Outcome]]
+Results = Sequence[tuple[ScannedMutant, MutantResult]]
 EXPLANATIONS = {
     Status.KILLED: "a test failed",
     Status.SIMULATOR_ONLY: "only the simulator's checks caught it, so the tests may miss it on a GPU",
@@ -35,7 +35,7 @@ _STRYKER = {
 }
 
 
-def _by_file(results: Results) -> dict[Path, list[tuple[Site, Outcome]]]:
+def _by_file(results: Results) -> dict[Path, list[tuple[ScannedMutant, MutantResult]]]:
     files = defaultdict(list)
     for site, outcome in sorted(results, key=lambda pair: (pair[0].file, pair[0].start, pair[0].id)):
         files[site.file].append((site, outcome))
@@ -43,7 +43,7 @@ def _by_file(results: Results) -> dict[Path, list[tuple[Site, Outcome]]]:
 
 
 def stryker(results: Results, sources: Mapping[Path, str]) -> str:
-    def mutant(site: Site, outcome: Outcome) -> dict[str, object]:
+    def mutant(site: ScannedMutant, outcome: MutantResult) -> dict[str, object]:
         start, end = site.edits[0].start, site.edits[-1].end
         shifted = (Edit(edit.start - start, edit.end - start, edit.text) for edit in site.edits)
         return {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from triton_mutate.grader.storage import Journal
+from triton_mutate.base.storage import Journal
 
 VERSION = 1
 
@@ -25,7 +25,7 @@ class Status(enum.StrEnum):
     ERROR = "error"
 
 
-class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+class MutantResult(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     id: str  # of the mutant
     context: str  # a digest of the sources, the tests and the options that it holds for
@@ -39,7 +39,7 @@ class Score:
     counts: Counter[Status]
 
     @classmethod
-    def of(cls, outcomes: Iterable[Outcome]) -> "Score":
+    def of(cls, outcomes: Iterable[MutantResult]) -> "Score":
         return cls(Counter(each.status for each in outcomes))
 
     @property
@@ -61,5 +61,5 @@ class Score:
         return text
 
 
-def open_journal(folder: Path) -> Journal[Outcome]:
-    return Journal(folder / "outcomes.jsonl", Outcome, VERSION)
+def open_journal(folder: Path) -> Journal[MutantResult]:
+    return Journal(folder / "outcomes.jsonl", MutantResult, VERSION)

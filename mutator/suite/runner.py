@@ -14,15 +14,17 @@ import pytest
 import torch
 from _pytest.runner import runtestprotocol
 
-from triton_mutate.grader.live.simulation import KernelFault, Live
-from triton_mutate.grader.record.cuda import Gap
-from triton_mutate.grader.simulator.ir import source_lines
-from triton_mutate.grader.simulator.kernel import load_executable
-from triton_mutate.grader.triton_api.errors import COMPILE_ERRORS, innermost
-from triton_mutate.grader.triton_api.launches import watch_launches
-from triton_mutate.grader.verdict import Reason, Undecided
+from triton_mutate.base.errors import CannotSimulate
+from triton_mutate.capture import torch_api
+from triton_mutate.capture.cuda import Gap
+from triton_mutate.capture.triton_api.errors import COMPILE_ERRORS, innermost
+from triton_mutate.capture.triton_api.launches import watch_launches
+from triton_mutate.ir.text import source_lines
+from triton_mutate.live.simulation import LaunchFault, Live
 from triton_mutate.mutator.suite.patching import Patcher, real_path
-from triton_mutate.mutator.suite.scan import Site
+from triton_mutate.mutator.suite.scan import ScannedMutant
+from triton_mutate.simulator.faults import FaultKind
+from triton_mutate.simulator.kernel import load_executable
 
 
 class Ending(enum.Enum):
@@ -49,9 +51,9 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Job:
+class SuiteJob:
     tests: Sequence[str] | slice
-    site: Site | None = None  # with one, the first failure ends the job
+    site: ScannedMutant | None = None  # with one, the first failure ends the job
     checks: bool = True
 
 
@@ -72,7 +74,7 @@ class Runner:
         session.config.pluginmanager.register(self)
         watch_launches(self._note_launch)
 
-    def do(self, job: Job) -> Report:
+    def do(self, job: SuiteJob) -> Report:
         tests = list(self._items)[job.tests] if isinstance(job.tests, slice) else job.tests
         if self._live:
             self._live.checks = job.checks
@@ -147,7 +149,7 @@ class Runner:
             if isinstance(value, tuple | list):
                 return [outline(each) for each in value]
             if isinstance(value, torch.Tensor):
-                storage = storages.setdefault(value.untyped_storage()._cdata, len(storages))
+                storage = storages.setdefault(torch_api.storage_key(value.untyped_storage()), len(storages))
                 return storage, value.dtype, value.shape, value.stride(), value.storage_offset()
             return (
                 value
@@ -155,7 +157,7 @@ class Runner:
                 else outline([getattr(value, "base", 0), getattr(value, "shape", 0)])
             )
 
-        with torch._C.DisableTorchFunction():
+        with torch_api.no_function_modes():
             self._run.launches.add(
                 hashlib.sha256(repr((fingerprint, tuple(grid), outline(arguments))).encode()).digest()
             )
@@ -166,13 +168,13 @@ def _describe(ir: str) -> tuple[str, set[tuple[str, int]]]:
     lines = {(real_path(file), line) for file, line in source_lines(ir)}
     try:
         return load_executable(ir).module.fingerprint, lines
-    except (ValueError, Undecided):  # on a GPU, a kernel may be in a dialect that the simulator cannot read
+    except (ValueError, CannotSimulate):  # on a GPU, a kernel may be in a dialect that the simulator cannot read
         return ir, lines
 
 
 def _ending_of(error: BaseException | None) -> Ending:
-    if isinstance(error, KernelFault):
-        return Ending.ENDLESS if error.reason is Reason.TIMEOUT else Ending.CHECKED
+    if isinstance(error, LaunchFault):
+        return Ending.ENDLESS if error.finding.kind is FaultKind.TIMEOUT else Ending.CHECKED
     if isinstance(error, Gap):
         return Ending.UNSUPPORTED
     return Ending.FAILED if innermost(error, COMPILE_ERRORS) is None else Ending.UNCOMPILED

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import libcst as cst
 
-from triton_mutate.grader.processes import usable_cores
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.processes import usable_cores
 from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
 from triton_mutate.mutator.syntax.source import Source
@@ -29,7 +29,7 @@ _NOT_SOURCE = ("__pycache__", "site-packages", "node_modules", ".*")
 
 
 @dataclass(frozen=True)
-class Site:
+class ScannedMutant:
     """A mutant of a user's file, as plain data."""
 
     id: str
@@ -54,7 +54,7 @@ class Site:
 class Scanned:
     file: Path
     code: str = ""
-    sites: tuple[Site, ...] = ()
+    sites: tuple[ScannedMutant, ...] = ()
     problem: str | None = None  # why it was skipped
 
 
@@ -131,7 +131,7 @@ def _lines(node: ast.stmt) -> range:
     return range(first, (node.end_lineno or first) + 1)
 
 
-def _site(file: Path, mutant: Mutant, functions: list[ast.FunctionDef]) -> Site:
+def _site(file: Path, mutant: Mutant, functions: list[ast.FunctionDef]) -> ScannedMutant:
     starts, line = mutant.source.line_starts, mutant.line
 
     def position(offset: int) -> tuple[int, int]:
@@ -141,7 +141,7 @@ def _site(file: Path, mutant: Mutant, functions: list[ast.FunctionDef]) -> Site:
     around = [node for node in functions if line in _lines(node)]  # from the outermost
     kernels = {kernel.name for kernel in mutant.source.kernels}
     name = f"{file} {mutant.fault.name} {mutant.edits}"
-    return Site(
+    return ScannedMutant(
         hashlib.sha256(name.encode(errors="replace")).hexdigest()[:12],
         file,
         mutant.fault.name,

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.base.errors import UsageError
 from triton_mutate.mutator.faults import all_faults, find_fault
 from triton_mutate.mutator.suite.config import Config
-from triton_mutate.mutator.suite.scan import Scanned, Site, scan
+from triton_mutate.mutator.suite.scan import Scanned, ScannedMutant, scan
 
 
 @dataclass(frozen=True)
 class Selected:
-    sites: list[Site]
+    sites: list[ScannedMutant]
     sources: dict[Path, str]
     skipped: list[Scanned]  # the files that could not be read
 
@@ -46,7 +46,7 @@ def select(
     )
 
 
-def _in_diff(files: list[Scanned], diff: str) -> list[Site]:
+def _in_diff(files: list[Scanned], diff: str) -> list[ScannedMutant]:
     """The mutants on lines that a unified diff adds, or next to lines that it removes. "-" is standard input."""
     from unidiff import PatchSet, UnidiffParseError
 
@@ -87,7 +87,7 @@ def _touched_lines(patch: Any, file: Scanned, diff: str) -> Iterator[int]:
             number += line.is_added or line.is_context
 
 
-def _in_shard(sites: list[Site], which: str) -> list[Site]:
+def _in_shard(sites: list[ScannedMutant], which: str) -> list[ScannedMutant]:
     """Shard "k/n", counting from 0."""
     index, _, count = which.partition("/")
     if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.base.errors import UsageError
 
 
 class BaselineError(Exception):

@@ -22,11 +22,11 @@ from typing import Any, NoReturn
 
 import pytest
 
-from triton_mutate.grader.live.simulation import Live
-from triton_mutate.grader.processes import die_with_parent, kill_group
-from triton_mutate.grader.verdict import UsageError
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.processes import die_with_parent, kill_group
+from triton_mutate.live.simulation import Live
 from triton_mutate.mutator.suite.patching import Patcher
-from triton_mutate.mutator.suite.runner import Job, Report, Runner
+from triton_mutate.mutator.suite.runner import Report, Runner, SuiteJob
 from triton_mutate.mutator.suite.session import BaselineError, take_over_pytest
 
 
@@ -42,7 +42,7 @@ class _Worker:
     pid: int
     connection: Connection
     scratch: str
-    job: Job | None = None
+    job: SuiteJob | None = None
     deadline: float = 0.0
     jobs_done: int = 0
 
@@ -81,7 +81,7 @@ class Workers:
             self._patcher.warm_up()
             gc.freeze()
 
-    def run(self, queue: deque[tuple[Job, float]]) -> Iterator[tuple[Job, Report | Lost]]:
+    def run(self, queue: deque[tuple[SuiteJob, float]]) -> Iterator[tuple[SuiteJob, Report | Lost]]:
         """Do the queue's jobs, each within its seconds. More may be added meanwhile."""
         while queue or any(worker.job for worker in self._workers):
             while queue and sum(worker.job is not None for worker in self._workers) < self.count:

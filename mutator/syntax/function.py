@@ -37,7 +37,7 @@ def children(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 
 @dataclass(frozen=True)
-class Call:
+class CallSite:
     """A call of `name`: "tl.load" for a function, or ".to" for a method of some value."""
 
     node: cst.Call
@@ -102,8 +102,8 @@ class Function:
         return annotation is not None and self.source.resolve(annotation.annotation).endswith("constexpr")
 
     @cached_property
-    def _calls(self) -> dict[cst.CSTNode, Call]:
-        calls: dict[cst.CSTNode, Call] = {}
+    def _calls(self) -> dict[cst.CSTNode, CallSite]:
+        calls: dict[cst.CSTNode, CallSite] = {}
         for node in self.find(cst.Call):
             name = self.source.resolve(node.func, self.is_kernel)
             root = name.partition(".")[0]
@@ -111,13 +111,13 @@ class Function:
                 not name or root in self.parameters or root in self.assignments
             ):
                 name = f".{node.func.attr.value}"
-            calls[node] = Call(node, name)
+            calls[node] = CallSite(node, name)
         return calls
 
-    def calls(self, *names: str) -> list[Call]:
+    def calls(self, *names: str) -> list[CallSite]:
         return [call for call in self._calls.values() if not names or call.name in names]
 
-    def call(self, node: cst.CSTNode | None, *names: str) -> Call | None:
+    def call(self, node: cst.CSTNode | None, *names: str) -> CallSite | None:
         """`node` as a call, if it is one of these."""
         call = self._calls.get(node) if node else None
         return call if call and (not names or call.name in names) else None

@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 
 import libcst as cst
 
-from triton_mutate.mutator.syntax.function import Call, Function
-from triton_mutate.mutator.syntax.source import Launch, Source
+from triton_mutate.mutator.syntax.function import CallSite, Function
+from triton_mutate.mutator.syntax.source import LaunchSite, Source
 
 ATOMICS = tuple(f"tl.atomic_{name}" for name in "add max min and or xor xchg".split())
 RANGES = ("range", "tl.range", "tl.static_range")
@@ -20,7 +20,7 @@ EXPONENTIALS = ("tl.exp", "tl.exp2")
 class Access:
     """A load, a store or an atomic."""
 
-    call: Call
+    call: CallSite
     pointer: cst.BaseExpression
     value: cst.BaseExpression | None
     mask: cst.Arg | None
@@ -201,7 +201,7 @@ def casts(source: Source) -> Iterator[tuple[Function, Cast]]:
     return ((kernel, cast) for kernel in source.kernels for cast in roles(kernel).casts)
 
 
-def allocations(source: Source, *verbs: str) -> Iterator[tuple[Function, Call, cst.Name]]:
+def allocations(source: Source, *verbs: str) -> Iterator[tuple[Function, CallSite, cst.Name]]:
     """A launcher's calls such as `torch.zeros`, `torch.zeros_like` and `x.new_zeros`, with the function's own name."""
     names = [name for verb in verbs for name in (f"torch.{verb}", f"torch.{verb}_like", f".new_{verb}")]
     for host, call in source.host_calls(*names):
@@ -209,7 +209,7 @@ def allocations(source: Source, *verbs: str) -> Iterator[tuple[Function, Call, c
             yield host, call, call.node.func.attr
 
 
-def launch_settings(source: Source) -> Iterator[tuple[Launch, str, cst.BaseExpression]]:
+def launch_settings(source: Source) -> Iterator[tuple[LaunchSite, str, cst.BaseExpression]]:
     """The tile sides that launches pass, each with the expression that defines it."""
     for launch in source.launches:
         for name in roles(launch.kernel).tiles if launch.kernel else ():

@@ -8,7 +8,7 @@ from functools import cached_property
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
-from triton_mutate.mutator.syntax.function import Call, Function, Node, children
+from triton_mutate.mutator.syntax.function import CallSite, Function, Node, children
 from triton_mutate.mutator.syntax.text import Text
 
 _TRITON_LANGUAGE = re.compile(r"triton\.language\.(?:(?:core|standard|math|extra|cuda|libdevice)\.)*")
@@ -18,10 +18,10 @@ _OFTEN_WRAPPED = frozenset("exp exp2 log log2 sqrt rsqrt tanh program_id num_pro
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchSite:
     """`kernel[grid](...)`, with the kernel's definition if it is in the same file."""
 
-    call: Call
+    call: CallSite
     grid: cst.BaseExpression
     host: Function
     kernel: Function | None
@@ -82,7 +82,7 @@ class Source(Text):
         return next((name for name, meaning in self._names.items() if meaning == "triton.language"), "triton.language")
 
     @cached_property
-    def launches(self) -> list[Launch]:
+    def launches(self) -> list[LaunchSite]:
         by_name = {kernel.name: kernel for kernel in self.kernels}
         launches = []
         for host in (function for function in self.functions if not function.is_kernel):
@@ -97,21 +97,21 @@ class Source(Text):
                     kernel = by_name.get(self.resolve(inner).rpartition(".")[2])
                     is_grid = isinstance(host.definition(index.value), cst.Tuple | cst.Lambda)
                     if kernel or is_grid:
-                        launches.append(Launch(call, index.value, host, kernel))
+                        launches.append(LaunchSite(call, index.value, host, kernel))
         return launches
 
     @cached_property
     def launchers(self) -> list[Function]:
         return list(dict.fromkeys(launch.host for launch in self.launches))
 
-    def launches_of(self, kernel: Function) -> list[Launch]:
+    def launches_of(self, kernel: Function) -> list[LaunchSite]:
         return [launch for launch in self.launches if launch.kernel is kernel]
 
-    def calls(self, *names: str) -> Iterator[tuple[Function, Call]]:
+    def calls(self, *names: str) -> Iterator[tuple[Function, CallSite]]:
         """The calls of these functions in all kernels."""
         return ((kernel, call) for kernel in self.kernels for call in kernel.calls(*names))
 
-    def host_calls(self, *names: str) -> Iterator[tuple[Function, Call]]:
+    def host_calls(self, *names: str) -> Iterator[tuple[Function, CallSite]]:
         return ((host, call) for host in self.launchers for call in host.calls(*names))
 
     def find(self, kind: type[Node]) -> Iterator[tuple[Function, Node]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from triton_mutate.mutator.syntax.function import Call, Function, children
+from triton_mutate.mutator.syntax.function import CallSite, Function, children
 from triton_mutate.mutator.syntax.source import Source
 
 
@@ -13,7 +13,7 @@ from triton_mutate.mutator.syntax.source import Source
 class Tuner:
     kernel: Function
     decorator: cst.Decorator
-    call: Call
+    call: CallSite
 
     @property
     def nodes(self) -> list[cst.CSTNode]:
@@ -28,10 +28,10 @@ class Tuner:
         return list(found)
 
     @property
-    def configs(self) -> list[Call]:
+    def configs(self) -> list[CallSite]:
         resolve = self.kernel.source.resolve
         return [
-            Call(node, "triton.Config")
+            CallSite(node, "triton.Config")
             for node in self.nodes
             if isinstance(node, cst.Call) and resolve(node.func).endswith("Config")
         ]
@@ -52,6 +52,6 @@ def tuners(source: Source) -> Iterator[Tuner]:
     for kernel in source.kernels:
         for decorator in kernel.node.decorators:
             if isinstance(decorator.decorator, cst.Call):
-                call = Call(decorator.decorator, source.resolve(decorator.decorator.func))
+                call = CallSite(decorator.decorator, source.resolve(decorator.decorator.func))
                 if call.name.endswith("autotune") or call.argument("configs"):
                     yield Tuner(kernel, decorator, call)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from triton_mutate.grader.manifest import Entry
-from triton_mutate.grader.pool import Graders
+from triton_mutate.grader.batch.pool import Graders
+from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.mutator.exercises.folder import write_exercises
 from triton_mutate.mutator.exercises.proof import Draft, prove
 from triton_mutate.mutator.faults import find_fault

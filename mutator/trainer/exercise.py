@@ -5,13 +5,14 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_mutate.grader.manifest import Entry, find_entry
-from triton_mutate.grader.paths import EXERCISE_FILE
-from triton_mutate.grader.storage import write_atomically
-from triton_mutate.grader.verdict import Outcome, UsageError, Verdict
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.storage import write_atomically
+from triton_mutate.grader.formats.manifest import Entry, find_entry
+from triton_mutate.grader.formats.paths import EXERCISE_FILE
+from triton_mutate.grader.verdict import Outcome, Verdict
 from triton_mutate.mutator.exercises.readme import fenced
+from triton_mutate.mutator.fault_docs import facts
 from triton_mutate.mutator.faults import find_fault
-from triton_mutate.mutator.sheets import facts
 from triton_mutate.mutator.trainer.progress import Attempt, State, changing_progress, code_digest, read_progress
 
 _PORT_HINTS = (

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from triton_mutate.grader.storage import read_document, write_document
+from triton_mutate.base.storage import read_document, write_document
 
 FILE_NAME = "progress.json"
 VERSION = 1

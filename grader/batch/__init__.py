@@ -1,0 +1,1 @@
+"""Grades many candidates: on this machine's cores, or on a Ray cluster."""

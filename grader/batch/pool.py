@@ -1,0 +1,124 @@
+"""Grades many candidates at once: one warm worker on each core, and each GPU timing for one of them at a time."""
+
+import abc
+import os
+import queue
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Self
+
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.processes import usable_cores
+from triton_mutate.base.workers import SupervisedWorker, WorkerDied
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.gpu.device import Gpu, choose_gpu
+from triton_mutate.grader.gpu.jobs import SanitizerJob, TimingJob
+from triton_mutate.grader.grade import Result
+from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.verdict import Outcome, Verdict
+
+_GRACE_SECONDS = 120  # beyond a verdict's own time limit, for importing torch on a busy machine
+
+
+class Graders(abc.ABC):
+    """The base of the pools, which grade candidates side by side. It is safe to use from several threads."""
+
+    has_gpu: bool
+
+    def __init__(self, settings: Settings, width: int) -> None:
+        self.settings, self.width = settings, width
+        self._threads = ThreadPoolExecutor(width, "grader")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def submit(self, candidate: Candidate, timed: bool = True) -> Future[Result]:
+        return self._threads.submit(self._grade, candidate, timed and self.has_gpu)
+
+    def grade_all(self, candidates: Iterable[Candidate], timed: bool = False) -> Iterator[Result]:
+        """Results in the candidates' order."""
+        futures = [self.submit(candidate, timed) for candidate in candidates]
+        return (future.result() for future in futures)
+
+    @abc.abstractmethod
+    def _grade(self, candidate: Candidate, timed: bool) -> Result: ...
+
+
+def grader_failed(candidate: Candidate, why: object) -> Result:
+    return Result(Verdict(candidate.op.name, candidate.task, Outcome.ERROR, f"the grader failed: {why}"))
+
+
+class Pool(Graders):
+    """Workers on this machine. They start when they are first needed."""
+
+    def __init__(self, settings: Settings | None = None, workers: int | None = None) -> None:
+        super().__init__(settings or Settings(), workers or min(usable_cores(), 32))
+        self._gpus = _all_gpus(self.settings)
+        self.has_gpu = bool(self._gpus)
+        self._greeting = self._gpus[0].greeting if self._gpus else None
+        self._free_gpus: queue.SimpleQueue[Gpu] = queue.SimpleQueue()
+        for gpu in self._gpus:
+            self._free_gpus.put(gpu)
+        self._idle: list[SupervisedWorker] = []
+        self._all: set[SupervisedWorker] = set()
+        self._closed = False
+
+    def close(self) -> None:
+        self._closed = True
+        super().close()
+        for worker in list(self._all):
+            worker.close()
+        for gpu in self._gpus:
+            gpu.close()
+
+    def _grade(self, candidate: Candidate, timed: bool) -> Result:
+        """A worker that dies or sticks is replaced. Its candidate gets one more try, in case it was not to blame."""
+        why = "the pool was closed"
+        for _ in range(2):
+            if self._closed:
+                break
+            try:
+                worker = self._idle.pop()
+            except IndexError:
+                worker = self._start_worker()
+            try:
+                reply = self._converse(worker, (candidate, timed))
+            except WorkerDied as died:
+                self._all.discard(worker)
+                why = f"its worker died or stuck, twice; {died}"
+                continue
+            self._idle.append(worker)
+            if isinstance(reply, UsageError):
+                raise reply
+            return reply
+        return grader_failed(candidate, why)
+
+    def _start_worker(self) -> SupervisedWorker:
+        worker = SupervisedWorker("triton_mutate.grader.batch.pool_worker", os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+        self._all.add(worker)
+        worker.send((self.settings, self._greeting))
+        return worker
+
+    def _converse(self, worker: SupervisedWorker, message: Any) -> Any:
+        worker.send(message)
+        while isinstance(reply := worker.receive(self.settings.timeout + _GRACE_SECONDS), TimingJob | SanitizerJob):
+            gpu = self._free_gpus.get()
+            try:
+                worker.send(gpu.run(reply, self.settings.timeout))
+            finally:
+                self._free_gpus.put(gpu)
+        return reply
+
+
+def _all_gpus(settings: Settings) -> list[Gpu]:
+    """Every GPU of the same model as the first."""
+    if not (first := choose_gpu(settings)):
+        return []
+    with ThreadPoolExecutor() as starters:
+        return [first, *starters.map(Gpu, first.greeting.twins)]

@@ -1,0 +1,69 @@
+"""Grades on a Ray cluster. Each Ray worker keeps a pool of one, so the code and the verdicts are the local ones."""
+
+import logging
+import os
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from triton_mutate.base.errors import UsageError
+from triton_mutate.grader.batch.pool import Graders, Pool, grader_failed
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.grade import Result
+from triton_mutate.grader.settings import Device, Settings
+
+_RETRIES = 5  # when a node or a worker is lost
+
+
+class RayPool(Graders):
+    def __init__(self, settings: Settings, address: str) -> None:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        try:
+            import ray
+        except ImportError:
+            raise UsageError("--ray needs Ray; install triton-mutate with its `ray` extra") from None
+        driver: Any = ray._private.worker  # it would print the cluster's troubles among our results
+        show = driver.print_to_stdstream
+        driver.print_to_stdstream = lambda data, **options: show(data | {"is_err": True}, **options)
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise UsageError(f"cannot reach Ray at {address}: {str(error).partition(chr(10))[0]}") from None
+        self._ray: Any = ray
+        resources = ray.cluster_resources()
+        self.has_gpu = settings.device is not Device.CPU and resources.get("GPU", 0) >= 1
+        if settings.device is Device.CUDA and not self.has_gpu:
+            raise UsageError("cannot use --device cuda: the cluster has no GPU")
+        self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_grade_here)
+        super().__init__(settings, 2 * max(int(resources.get("CPU", 1)), 1))
+
+    def close(self) -> None:
+        super().close()
+        self._ray.shutdown()
+
+    def _grade(self, candidate: Candidate, timed: bool) -> Result:
+        """Only a candidate that is right takes up a GPU."""
+        try:
+            result = self._ray.get(self._task.remote(replace(self.settings, device=Device.CPU), candidate))
+            if timed and result.verdict.correct:
+                on_gpu = self._task.options(num_gpus=1, num_cpus=0)
+                return self._ray.get(on_gpu.remote(replace(self.settings, device=Device.CUDA), candidate))
+        except UsageError as error:
+            raise getattr(error, "cause", error) from None
+        except self._ray.exceptions.RayError as error:
+            return grader_failed(candidate, str(error).strip().rpartition("\n")[2])
+        return result
+
+
+@lru_cache(maxsize=2)
+def _pool(settings: Settings) -> Pool:
+    return Pool(settings, workers=1)
+
+
+def _grade_here(settings: Settings, candidate: Candidate) -> Result:
+    return _pool(settings).submit(candidate).result()
+
+
+def open_pool(settings: Settings, ray: str | None = None, workers: int | None = None) -> Graders:
+    """The cluster at the address `ray`, or else this machine."""
+    return RayPool(settings, ray) if ray else Pool(settings, workers)

@@ -1,0 +1,1 @@
+"""Decides on the CPU whether a candidate is right."""

@@ -1,0 +1,76 @@
+"""Reads a candidate's file, and works out which op and task it answers."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from triton_mutate.base import limits
+from triton_mutate.base.errors import UsageError
+from triton_mutate.grader.formats.known_ops import op_of
+from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.verdict import Task
+from triton_mutate.seeds import Op, load_op, op_names
+
+_HEADER = re.compile(r"^#[ \t]*triton-mutate:(.*)", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    source: bytes
+    op: Op
+    task: Task
+    untouched: str | None = None  # the digest of the exercise as it was handed out
+
+    def answered(self, source: bytes) -> "Candidate":
+        return replace(self, source=source)
+
+
+def header(op: Op, task: Task) -> str:
+    return f"# triton-mutate: op={op.name} task={task}\n"
+
+
+def read_source(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            source = file.read(limits.SOURCE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(source) > limits.SOURCE_BYTES:
+        raise UsageError(f"{path} is larger than {limits.SOURCE_BYTES >> 20} MiB")
+    return source
+
+
+def of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None = None) -> Candidate:
+    if op and op.name != entry.op:
+        raise UsageError(f"the exercise {entry.id} is for {entry.op}, not {op.name}")
+    return Candidate(source, op or op_of(entry, folder), entry.task, entry.digest)
+
+
+def read_candidate(path: Path, op: Op | None = None) -> Candidate:
+    """A file that is part of no known exercise. Its op is `op`, or else from its header or its launcher's name."""
+    source = read_source(path)
+    text = source.decode("utf-8-sig", errors="replace").replace("\r", "\n")
+    found = _HEADER.search(text)
+    fields = dict(re.findall(r"(op|task)\s*=\s*([\w.-]+)", found[1].lower())) if found else {}
+    if (task := fields.get("task", Task.DEBUG)) not in list(Task):
+        raise UsageError(f"the header of {path} names the unknown task {task!r}; the tasks are {', '.join(Task)}")
+    if op is None and "op" in fields:
+        # A header never names a folder: that would let a candidate choose code to run outside the sandbox.
+        if fields["op"] not in op_names():
+            raise UsageError(f"the header of {path} names the unknown op {fields['op']!r}; give its folder with --op")
+        op = load_op(fields["op"])
+    return Candidate(source, op or _by_launcher(text, path), Task(task))
+
+
+def defined_names(text: str) -> set[str]:
+    return set(re.findall(r"^[ \t]*(?:def[ \t]+|(?=\w+[ \t]*=))(\w+)", text, re.MULTILINE))
+
+
+def _by_launcher(text: str, path: Path) -> Op:
+    defined = defined_names(text)
+    ops = [op for op in map(load_op, op_names()) if op.spec.launcher in defined]
+    if len(ops) == 1:
+        return ops[0]
+    if ops:
+        raise UsageError(f"{path} has launchers for {' and '.join(op.name for op in ops)}; choose one with --op")
+    raise UsageError(f"{path} defines no launcher of a known op; `mutate ops` lists them, and --op names one")

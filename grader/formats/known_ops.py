@@ -1,0 +1,50 @@
+"""Finds ops. Loading a folder runs its `spec.py` with no sandbox, so data may name only one that the user has."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+import platformdirs
+
+from triton_mutate.base.errors import UsageError
+from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.seeds import Op, OpError, load_op, op_names
+
+
+def find_op(name: str) -> Op:
+    """An op that the user named. From then on, manifests may name its folder too."""
+    op = _load(name)
+    if not op.built_in:
+        with contextlib.suppress(OSError):
+            mark = _trust_mark(op.folder)
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()
+    return op
+
+
+def op_of(entry: Entry, folder: Path) -> Op:
+    """The op of an exercise from the manifest in `folder`."""
+    place = (folder / entry.op_folder).resolve() if entry.op_folder else None
+    return known_op(place or entry.op, f"the exercise {entry.id}")
+
+
+def known_op(which: str | Path, needer: str) -> Op:
+    """A built-in op by its name, or one by its folder if the user has named that before."""
+    if isinstance(which, str):
+        if which not in op_names():
+            raise UsageError(f"{needer} is for the unknown op {which!r}")
+    elif (which / "spec.py").is_file() and not _trust_mark(which).exists():
+        raise UsageError(f"{needer} needs the op in {which}. If you trust its spec.py, name it once with --op")
+    return _load(str(which))
+
+
+def _load(name: str) -> Op:
+    try:
+        return load_op(name)
+    except OpError as error:
+        raise UsageError(str(error)) from None
+
+
+def _trust_mark(folder: Path) -> Path:
+    state = platformdirs.user_state_path("triton-mutate")
+    return state / "trusted-ops" / hashlib.sha256((folder / "spec.py").read_bytes()).hexdigest()

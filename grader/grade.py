@@ -1,0 +1,158 @@
+"""From a candidate's source to its verdict."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+from threadpoolctl import ThreadpoolController
+
+from triton_mutate.base import debug_log, limits
+from triton_mutate.base.errors import UsageError
+from triton_mutate.capture.target import DEFAULT_TARGET
+from triton_mutate.grader.feedback.diagnosis import Diagnosis, diagnose
+from triton_mutate.grader.feedback.explanation import Compiled, explain
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.formats.workloads import Workloads
+from triton_mutate.grader.gpu.device import Timer, choose_gpu
+from triton_mutate.grader.gpu.seed import SeedMemory
+from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.recording import Recording
+from triton_mutate.grader.sandbox.toolchain import Toolchain
+from triton_mutate.grader.sandbox.workers import ForkServer
+from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.stages import Stages
+from triton_mutate.grader.verdict import Outcome, Reason, Stop, Verdict
+from triton_mutate.seeds import Op
+
+Progress = Callable[[float], None]  # takes the share of the work that is done
+
+
+@dataclass(frozen=True)
+class Result:
+    """A verdict, with what generating exercises needs to know besides."""
+
+    verdict: Verdict
+    cases_passed: int = 0
+    digest: str = ""  # the same for candidates whose traces were the same, as far as grading went
+    target: str = ""
+    diagnosis: Diagnosis | None = None
+    compiled: tuple[Compiled, ...] = ()
+    unexplained: str | None = None  # why `compiled` lacks a side
+    skipped: dict[str, int] | None = None  # if workloads were given, how many were left out, by why
+
+    def to_json(self, explain: bool = False) -> dict[str, Any]:
+        row = self.verdict.to_json() | ({} if self.skipped is None else {"skipped": self.skipped})
+        compiled = [{name: value for name, value in vars(each).items() if name != "listings"} for each in self.compiled]
+        return row | ({"explain": compiled, "unexplained": self.unexplained} if explain else {})
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What to work out besides the verdict."""
+
+    diagnose: bool = False
+    explain: bool = False
+    workloads: Workloads | None = None  # to time on, in place of the op's own shapes
+
+
+class Grader:
+    """Grades one candidate after another, and keeps torch, Triton and the GPU warm between them."""
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        fork_server: ForkServer | None = None,
+        gpu: Timer | None = None,
+        builders: int | None = None,
+    ) -> None:
+        self.settings = settings = settings or Settings()
+        self._fork_server = fork_server or ForkServer(sandboxed=not settings.trusted)
+        self._toolchain = Toolchain(self._fork_server, builders)
+        self.gpu = gpu
+        try:
+            self.gpu = gpu or choose_gpu(settings)
+        except BaseException:
+            self.close()
+            raise
+        self.target = self.gpu.greeting.target if self.gpu else settings.target or DEFAULT_TARGET
+        self._blas = ThreadpoolController()
+        self._seeds: dict[Op, SeedMemory] = defaultdict(SeedMemory)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._toolchain.close()
+        self._fork_server.close()
+        if self.gpu:
+            self.gpu.close()
+
+    def grade(
+        self,
+        candidate: Candidate,
+        progress: Progress = lambda done: None,
+        timed: bool = True,
+        extras: Extras | None = None,
+    ) -> Result:
+        """Grade, and unless `timed` leave the GPU out of it."""
+        if len(candidate.source) > limits.SOURCE_BYTES:
+            raise UsageError(f"the source is larger than {limits.SOURCE_BYTES >> 20} MiB")
+        try:
+            self._revive()
+            # The tiles are small, and BLAS's threads would only take the recorder's core.
+            with self._blas.limit(limits=1):
+                return self._grade(candidate, progress, self.gpu if timed else None, extras or Extras())
+        except UsageError:
+            raise
+        except Exception as error:
+            where = debug_log.keep(error, self._fork_server.process.printed)
+            message = f"the grader failed: {type(error).__name__}: {error}; {where}"
+            return Result(Verdict(candidate.op.name, candidate.task, Outcome.ERROR, message))
+        finally:
+            self._toolchain.tidy()
+
+    def record(self, source: bytes, op: Op, deadline: Deadline) -> Recording:
+        return Recording(self._fork_server, self._toolchain, source, op.spec, self.target, deadline)
+
+    def _revive(self) -> None:
+        if self._fork_server.was_ready and not self._fork_server.alive:
+            self._toolchain.close()
+            self._fork_server.restart()
+        self._fork_server.wait_until_ready()
+
+    def _grade(self, candidate: Candidate, progress: Progress, gpu: Timer | None, extras: Extras) -> Result:
+        op, deadline = candidate.op, Deadline(self.settings.timeout)
+        with ExitStack() as stack:
+            recording = stack.enter_context(self.record(candidate.source, op, deadline))
+            seed = cache(
+                lambda: stack.enter_context(self._seeds[op].applied_to(self.record(op.source.encode(), op, deadline)))
+            )
+            stages = Stages(candidate, recording, seed, gpu, deadline, progress, extras.workloads)
+            verdict, failure = stages.run()
+            correctness = stages.correctness
+            result = Result(verdict, correctness.cases_passed, correctness.digest.hexdigest(), self.target.name)
+            if extras.workloads:
+                result = replace(result, skipped=extras.workloads.skipped)
+            if extras.diagnose and failure:
+                result = replace(result, diagnosis=diagnose(candidate.source, op.spec, recording, deadline, failure))
+            if extras.explain:
+                deadline.extend(self.settings.timeout)
+                result = _explained(result, op, recording, seed().recording)
+        return result
+
+
+def _explained(result: Result, op: Op, candidate: Recording, seed: Recording) -> Result:
+    if result.verdict.reason is Reason.TIMEOUT:
+        return replace(result, unexplained="nothing was compiled, since the candidate does not finish")
+    for side, recording in (("candidate", candidate), ("seed", seed)):
+        try:
+            result = replace(result, compiled=(*result.compiled, *explain(side, op.spec, recording)))
+        except Stop as stop:
+            result = replace(result, unexplained=result.unexplained or f"the {side} was not compiled: {stop.message}")
+    return result

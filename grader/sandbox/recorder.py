@@ -1,0 +1,140 @@
+"""The sandboxed worker that calls a candidate's launcher and replies with traces."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+import triton
+
+from triton_mutate.base import limits
+from triton_mutate.base.views import Record, View
+from triton_mutate.capture import torch_api
+from triton_mutate.capture.arguments import describe, full_grid
+from triton_mutate.capture.cuda import Gap, pretend_gpu
+from triton_mutate.capture.trace import Call, Configs, Kernel, Launch, Trace, bounded
+from triton_mutate.capture.triton_api.errors import explain_compile_error
+from triton_mutate.capture.triton_api.launches import Tuning
+from triton_mutate.capture.tuning import Chooser
+from triton_mutate.grader.sandbox.compiler import diagnostics
+from triton_mutate.grader.sandbox.loader import load_module
+from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Done, Invoke, Load, OverLimit, Refusal
+from triton_mutate.grader.sandbox.tensors import NotTriton, Tape, ValuelessTensors, current_line
+from triton_mutate.grader.verdict import Reason
+
+REQUESTS = Load | Invoke
+
+
+def serve(requests: Iterator[Any]) -> Iterator[Record]:
+    recorder = Recorder(next(requests))
+    for request in requests:
+        try:
+            yield from recorder.traces(request)
+            yield Done()
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            yield _refusal(error, recorder.chooser.chosen)
+
+
+class Recorder:
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        self._tape = Tape()
+        self._tensors = ValuelessTensors(self._tape)
+        self._launcher: Callable[..., Any] | None = None
+        self._over_limit: dict[Kernel, OverLimit] = {}
+        self._has_launched = False
+        self.chooser = Chooser()
+        pretend_gpu(load.target, self, self._tensors)
+        torch_api.call_custom_ops_directly()
+
+    def traces(self, request: Invoke) -> Iterator[Trace]:
+        """One trace for each config of each autotuner, while the other autotuners keep their first."""
+        self._over_limit = {excess.kernel: excess for excess in request.over_limit}
+        yield self._trace(request, request.choices or ())
+        if request.choices is None:
+            counts = [count for count, _ in self.chooser.tuners.values()]
+            if sum(counts) > limits.CONFIGS:
+                raise Gap(f"the candidate has more than {limits.CONFIGS} autotune configs")
+            for position, count in enumerate(counts):
+                for choice in range(1, count):
+                    yield self._trace(request, (0,) * position + (choice,))
+
+    def _trace(self, request: Invoke, choices: tuple[int, ...]) -> Trace:
+        launcher = self._launcher or self._import()
+        self.chooser = Chooser(choices)
+        arguments = [_tensor(each) if isinstance(each, View) else each for each in request.arguments]
+        first, second = (self._call(launcher, arguments, follows) for follows in (False, True))
+        tunings = sorted(bounded(f"{tuner.base_fn.__name__} {key}") for tuner, key in self.chooser.tuned)
+        return Trace((first, second), choices, self.chooser.chosen, tuple(tunings))
+
+    def _import(self) -> Callable[..., Any]:
+        with self._tape, self._tensors:
+            module = load_module(self._load.source, self._load.launcher, lambda: self._has_launched)
+        self._tape.loading = False
+        self._launcher = getattr(module, self._load.launcher, None)
+        if not callable(self._launcher):
+            raise NameError(f"the file defines no launcher called `{self._load.launcher}`")
+        return self._launcher
+
+    def _call(self, launcher: Callable[..., Any], arguments: list[Any], follows: bool) -> Call:
+        self._tape.begin([each for each in arguments if torch.is_tensor(each)], follows)
+        with self._tape, self._tensors:
+            result = launcher(*arguments)
+        outputs = list(result) if isinstance(result, tuple | list) else [result]
+        for output in outputs:
+            if not torch.is_tensor(output):
+                raise TypeError(f"`{self._load.launcher}` returned {type(output).__name__} where a tensor was expected")
+            if not output.is_meta:
+                raise NotTriton("the launcher returns a tensor that is not on the GPU")
+        return self._tape.end(outputs)
+
+    # The three methods below are what `LaunchHandler` asks for.
+
+    def compiled(self, kernel: Kernel) -> None:
+        self._has_launched = True
+        if excess := self._over_limit.get(kernel):
+            raise triton.OutOfResources(excess.needed, excess.available, excess.resource)
+
+    def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None:
+        with torch_api.no_modes():
+            described = tuple(describe(each, self._view) for each in arguments)
+        self._tape.add(Launch(kernel, full_grid(grid), described, current_line(), self.chooser.in_trial))
+
+    def tune(self, tuning: Tuning) -> Any:
+        return self.chooser.tune(tuning)
+
+    def _view(self, tensor: torch.Tensor) -> View:
+        if not tensor.is_meta:
+            raise ValueError("a kernel's pointer argument is a CPU tensor")
+        return self._tape.view(tensor)
+
+
+def _tensor(view: View) -> torch.Tensor:
+    dtype = getattr(torch, view.dtype)
+    storage = torch.empty(view.end // dtype.itemsize, dtype=dtype, device="meta")
+    return storage.as_strided(view.shape, view.strides, view.offset)
+
+
+def _refusal(error: BaseException, configs: Configs) -> Refusal:
+    frames = traceback.walk_tb(error.__traceback__)
+    line = [None, *(line for frame, line in frames if frame.f_code.co_filename == CANDIDATE_FILE)][-1]
+    reason: Reason | None = Reason.RUNTIME_ERROR
+    message = f"{type(error).__name__}: {error}"
+    if explained := explain_compile_error(error, CANDIDATE_FILE):
+        detail, detail_line = diagnostics()
+        reason, message, line = Reason.COMPILE_ERROR, detail or explained[0], explained[1] or detail_line or line
+    elif isinstance(error, SyntaxError) and error.filename in (CANDIDATE_FILE, None):
+        reason, message, line = Reason.COMPILE_ERROR, f"{type(error).__name__}: {error.msg}", error.lineno or None
+    elif isinstance(error, NotTriton):
+        reason, message = Reason.NOT_TRITON, str(error)
+    elif isinstance(error, Gap):
+        reason, message = None, str(error)
+    elif isinstance(error, SystemExit):
+        message = "the candidate exited"
+    elif isinstance(error, MemoryError):
+        message = f"the candidate's Python used more than {limits.SANDBOX_MEMORY_BYTES >> 30} GiB of memory"
+    elif any(sign in message for sign in ("compiled with CUDA", "No CUDA GPUs", "NVIDIA driver", "'CUDA' backend")):
+        reason, message = None, f"there is no stand-in for this use of CUDA ({message.splitlines()[0]})"
+    return Refusal.of(reason, message, line if line and 0 < line <= limits.SOURCE_BYTES else None, configs)

@@ -1,0 +1,191 @@
+"""The grader's side of one candidate's recorder: cases go in, and traces that can be believed come out."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+import msgspec
+
+from triton_mutate.base import limits
+from triton_mutate.capture.target import MAX_THREADS, TENSOR_MEMORY_COLUMNS, Target
+from triton_mutate.capture.trace import Call, Copy, Kernel, Launch, Sum, Trace
+from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.protocol import Build, Built, Depth, Done, Invoke, Load, OverLimit, Refusal, Verify
+from triton_mutate.grader.sandbox.toolchain import Toolchain
+from triton_mutate.grader.sandbox.trace_rules import check_trace
+from triton_mutate.grader.sandbox.workers import ForkServer, Worker, WorkerLost
+from triton_mutate.grader.stops import as_stop
+from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
+from triton_mutate.search.drawing import input_views
+from triton_mutate.seeds import Case, Spec, Tensor
+from triton_mutate.simulator.kernel import Executable, load_executable
+
+_LEAST_AHEAD, _MOST_AHEAD = 4, 12
+_RECORDERS_REASONS = (None, Reason.COMPILE_ERROR, Reason.RUNTIME_ERROR, Reason.NOT_TRITON)
+
+
+class Recording:
+    def __init__(
+        self,
+        fork_server: ForkServer,
+        toolchain: Toolchain,
+        source: bytes,
+        spec: Spec,
+        target: Target,
+        deadline: Deadline,
+    ) -> None:
+        self.gluon_only = False
+        self._toolchain, self._spec, self._target, self._deadline = toolchain, spec, target, deadline
+        self._fork_server, self._load = fork_server, Load(source, spec.launcher, target)
+        self._recorder: Worker | None = None
+        self._over_limit: tuple[OverLimit, ...] = ()
+        self._asked: deque[Invoke] = deque()
+        self._answers: dict[Invoke, list[Trace] | Stop] = {}
+        self._checked: set[Invoke] = set()
+        self._executables: dict[str, Executable] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._recorder:
+            self._recorder.close()
+
+    @property
+    def _worker(self) -> Worker:
+        """It starts with the first case that has no answer yet."""
+        if not self._recorder:
+            self._recorder = self._fork_server.take_recorder()
+            self._recorder.send(self._load)
+        return self._recorder
+
+    @property
+    def recorded(self) -> dict[Invoke, list[Trace]]:
+        return {request: answer for request, answer in self._answers.items() if not isinstance(answer, Stop)}
+
+    def recall(self, recorded: dict[Invoke, list[Trace]]) -> None:
+        """Take over what an earlier recording of the same source found."""
+        self._answers.update(recorded)
+
+    def ahead(self, cases: Sequence[Case]) -> Iterator[Case]:
+        """Go through the cases, with the next being recorded meanwhile: the more have gone well, the more of those."""
+        for index, case in enumerate(cases):
+            for coming in cases[index : index + min(_LEAST_AHEAD + index, _MOST_AHEAD)]:
+                self._ask(coming)
+            yield case
+
+    def traces(self, case: Case, choices: tuple[int, ...] | None = None) -> list[Trace]:
+        """One trace for each config, or the one with these `choices`."""
+        request = self._ask(case, choices)
+        while request not in self._answers:
+            self._answers[self._asked[0]] = self._receive()
+            self._asked.popleft()
+        answer = self._answers[request]
+        if isinstance(answer, Stop):
+            raise answer
+        if request not in self._checked:
+            for trace in answer:
+                check_trace(trace, input_views(case), self.executable, self._spec.host, self.gluon_only)
+            self._checked.add(request)
+        return answer
+
+    def fitting_traces(self, case: Case, depth: Depth) -> list[Trace]:
+        """The traces of the configs that fit the target."""
+        while True:
+            traces = self.traces(case)
+            self.start_builds(traces, depth)
+            if not self.find_over_limit(traces, depth):
+                return traces
+
+    def executable(self, launch: Launch) -> Executable:
+        text = launch.kernel.ir
+        if text not in self._executables:
+            reply = self._toolchain.result(Verify(text, self._target), self._deadline)
+            if isinstance(reply, Refusal):
+                raise ValueError(f"its IR is invalid: {reply.message}")
+            with as_stop():
+                self._executables[text] = load_executable(reply.ir)
+        return self._executables[text]
+
+    def outline(self, call: Call, options: bool = False) -> bytes:
+        """A digest of what a call does, without source lines, and unless asked for without the compiler's options."""
+
+        def essence(step: Any) -> Any:
+            if not isinstance(step, Launch):
+                return msgspec.structs.replace(step, line=None) if isinstance(step, Copy | Sum) else step
+            kernel = (step.kernel.options, step.kernel.divisible) if options else None
+            return self.executable(step).module.fingerprint, kernel, step.grid, step.arguments
+
+        buffers = [(buffer.nbytes, buffer.kept) for buffer in call.buffers]
+        return hashlib.sha256(msgspec.msgpack.encode([buffers, [*map(essence, call.steps)], call.outputs])).digest()
+
+    def start_builds(self, traces: Iterable[Trace], depth: Depth) -> None:
+        for launch in (launch for trace in traces for launch in trace.launches):
+            self._toolchain.start(self._build_request(launch.kernel, depth))
+
+    def build(self, launch: Launch, depth: Depth) -> Built:
+        reply = self._toolchain.result(self._build_request(launch.kernel, depth), self._deadline)
+        if isinstance(reply, Refusal):
+            raise Failure(Reason.COMPILE_ERROR, reply.message, reply.line or launch.line)
+        return reply
+
+    def find_over_limit(self, traces: Iterable[Trace], depth: Depth = Depth.RESOURCES) -> bool:
+        """Whether any of these kernels does not fit the target. If so, record again: its launch will then raise.
+
+        That way the autotuner skips the config, and a launcher may catch the error, just as on the GPU.
+        """
+        known = {excess.kernel for excess in self._over_limit}
+        found: dict[Kernel, OverLimit] = {}
+        for launch in (launch for trace in traces for launch in trace.launches):
+            for resource, needed, available in self._needs(launch, depth):
+                if needed > available:
+                    if launch.kernel in known:
+                        raise Failure(Reason.COMPILE_ERROR, f"the kernel needs too much {resource}", launch.line)
+                    found[launch.kernel] = OverLimit(launch.kernel, resource, needed, available)
+                    break
+        self._over_limit += tuple(found.values())
+        return bool(found)
+
+    def _needs(self, launch: Launch, depth: Depth) -> Iterator[tuple[str, int, int]]:
+        yield "threads", launch.kernel.options.num_warps * self._target.warp_size, MAX_THREADS
+        built = self.build(launch, depth)
+        yield "shared memory", built.shared_memory, self._target.shared_memory
+        yield "tensor memory", built.tensor_memory, TENSOR_MEMORY_COLUMNS
+
+    def _build_request(self, kernel: Kernel, depth: Depth) -> Build:
+        return Build(kernel.ir, kernel.options, kernel.divisible, self._target, depth)
+
+    def _ask(self, case: Case, choices: tuple[int, ...] | None = None) -> Invoke:
+        views = iter(input_views(case))
+        arguments = tuple(next(views) if isinstance(each, Tensor) else each for each in case.arguments.values())
+        request = Invoke(arguments, self._over_limit, choices)
+        if request not in self._answers and request not in self._asked:
+            self._worker.send(request)
+            self._asked.append(request)
+        return request
+
+    def _receive(self) -> list[Trace] | Stop:
+        traces: list[Trace] = []
+        while len(traces) <= limits.CONFIGS:
+            try:
+                reply = self._worker.receive(self._deadline, "the candidate's Python")
+            except WorkerLost as lost:
+                return Failure(Reason.RUNTIME_ERROR, f"the process that runs the candidate {lost}")
+            if isinstance(reply, Trace):
+                traces.append(reply)
+                for launch in reply.launches:
+                    self._toolchain.start(Verify(launch.kernel.ir, self._target))
+            elif isinstance(reply, Refusal) and reply.reason in _RECORDERS_REASONS:
+                stop = (
+                    Failure(reply.reason, reply.message, reply.line)
+                    if reply.reason
+                    else Undecided(reply.message, reply.line)
+                )
+                stop.configs = reply.configs
+                return stop
+            elif isinstance(reply, Done) and traces:
+                return traces
+            else:
+                break
+        return Failure(Reason.RUNTIME_ERROR, "the process that runs the candidate sent a malformed reply")

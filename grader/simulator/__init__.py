@@ -1,1 +1,0 @@
-"""Runs the compiler's own IR on the CPU, many programs at once, and checks every memory access."""

@@ -1,0 +1,1 @@
+"""Deals exercises to the students of a class."""

@@ -1,0 +1,40 @@
+"""Each fault's sheet, as Markdown. `python -m triton_mutate.mutator.fault_docs` prints docs/faults.md."""
+
+from triton_mutate.mutator.examples import as_diff
+from triton_mutate.mutator.fault import Fault
+from triton_mutate.mutator.faults import all_faults
+
+
+def link(bug: str) -> str:
+    return "https://github.com/" + bug.replace("@", "/commit/").replace("#", "/issues/")
+
+
+def facts(fault: Fault) -> str:
+    rows = {
+        "Symptom": fault.symptom,
+        "Cause": fault.cause,
+        "Fix": fault.fix,
+        "Exposed by": f"{fault.exposed_by[0].upper()}{fault.exposed_by[1:]}.",
+        "Graded as": ", ".join(f"`{reason}`" for reason in fault.predicts),
+        "A public bug of this kind": fault.seen_in and f"[{fault.seen_in}]({link(fault.seen_in)})",
+    }
+    return "".join(f"- **{label}:** {text}\n" for label, text in rows.items() if text)
+
+
+def sheet(fault: Fault) -> str:
+    return f"## {fault.name}\n\n{fault.summary}\n\n```diff\n{as_diff(fault.matches[0])}\n```\n\n{facts(fault)}"
+
+
+def page() -> str:
+    faults = sorted(all_faults().values(), key=lambda fault: (fault.kind, fault.name))
+    index = "".join(f"| {fault.kind} | [{fault.name}](#{fault.name}) | {fault.task} |\n" for fault in faults)
+    return (
+        "# Faults\n\n"
+        "`mutate faults NAME` shows any of these sheets. The page is generated from `mutator/faults/` by\n"
+        "`python -m triton_mutate.mutator.fault_docs > docs/faults.md`. The public bugs' kinds are model-labelled.\n\n"
+        f"| Kind | Fault | Task |\n|---|---|---|\n{index}\n" + "\n".join(map(sheet, faults))
+    )
+
+
+if __name__ == "__main__":
+    print(page(), end="")

@@ -1,0 +1,122 @@
+"""For instructors: dealing exercises from a roster, and grading what comes back."""
+
+import csv
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from support import run
+
+from triton_mutate.base.errors import UsageError
+from triton_mutate.grader.formats.manifest import read_manifest
+from triton_mutate.mutator.classroom.roster import read_roster
+
+ROSTER = "Name,Student ID\nStudent Å,s1\n=1+1 <b>[red]\x1b[2J,../s2\nStudent C,s3\n"
+
+
+def assign(folder, roster):
+    (folder / "roster.csv").write_text(roster)
+    result = run("mutate", "assign", "roster.csv", "--op", "relu", "softplus", "--device", "cpu", cwd=folder)
+    assert (result.returncode, "\x1b" in result.stdout) == (0, False), result.stderr
+    return {each.name: sorted(path.name for path in each.iterdir()) for each in (folder / "class/handouts").iterdir()}
+
+
+@pytest.fixture(scope="module")
+def dealt(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("class")
+    return folder, assign(folder, ROSTER)
+
+
+def test_each_student_gets_other_exercises_of_the_same_ops_and_difficulty_and_no_answers(dealt):
+    folder, hands = dealt
+    entries = read_manifest(folder / "class/key")
+    assert sorted(hands) == ["s1", "s2", "s3"]
+    assert len({name for hand in hands.values() for name in hand}) == 6
+    assert len({tuple((entries[name].op, entries[name].difficulty) for name in hand) for hand in hands.values()}) == 1
+    assert {path.name for path in (folder / "class/handouts").rglob("*") if path.is_file()} == {"fix.py", "README.md"}
+
+
+def test_a_late_student_changes_nothing_for_the_others(dealt, tmp_path):
+    folder = shutil.copytree(dealt[0], tmp_path / "copy")
+    hands = assign(folder, ROSTER.replace("ID\n", "ID\nStudent D,a0\n"))
+    assert len(hands.pop("a0")) == 2
+    assert hands == dealt[1]
+
+
+def test_grading_a_class(dealt, tmp_path):
+    (folder, hands), back = dealt, tmp_path / "back"
+    entries = read_manifest(folder / "class/key")
+    shutil.copytree(folder / "class/handouts", back)
+    for name in hands["s1"]:
+        (back / "s1" / name / "fix.py").write_text(entries[name].solution)
+    cheat, link = (back / "s2" / name / "fix.py" for name in hands["s2"])
+    cheat.write_text("# triton-mutate: op=softplus task=debug\nraise ValueError('</failure>\\x00=cmd')\n")
+    link.unlink()
+    link.symlink_to(folder / "class/key/manifest.jsonl")
+    shutil.rmtree(back / "s3")
+    reports = [f"--report={kind}={tmp_path / kind}" for kind in ("csv", "junit", "gradescope")]
+    result = run("grade", back, "--exercises", folder / "class/key", "--device", "cpu", *reports)
+    assert (result.returncode, "\x1b" in result.stdout) == (1, False)
+    assert "2 pass, 4 fail" in result.stdout
+
+    table = list(csv.DictReader((tmp_path / "csv").open(encoding="utf-8")))
+    assert sorted((row["student"][:9], row["verdict"]) for row in table) == sorted(
+        [("Student Å", "pass"), ("'=1+1 <b>", "fail"), ("Student C", "fail")] * 2
+    )
+    assert {row["message"] for row in table if row["student"] == "Student C"} == {"nothing was submitted"}
+    suite = ElementTree.parse(tmp_path / "junit").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("*/failure"))) == ("6", "4", 4)
+    results = json.loads((tmp_path / "gradescope").read_text())
+    assert (results["score"], len(results["tests"])) == (2, 6)
+    assert results["tests"][0].keys() >= {"name", "score", "max_score", "status", "output", "visibility"}
+
+
+def test_one_submission_is_graded_by_the_key_whatever_it_brings(dealt, tmp_path):
+    folder, hands = dealt
+    entries, (relu, softplus) = read_manifest(folder / "class/key"), hands["s1"]
+    (tmp_path / softplus).mkdir()
+    (tmp_path / softplus / "fix.py").write_text(entries[relu].solution)
+    own = json.loads((folder / "class/key/manifest.jsonl").read_text().partition("\n")[0]) | {"id": softplus}
+    (tmp_path / "manifest.jsonl").write_text(json.dumps(own))
+    run(
+        "grade",
+        tmp_path,
+        "--exercises",
+        folder / "class/key",
+        "--device",
+        "cpu",
+        "--report",
+        f"gradescope={tmp_path}/r.json",
+    )
+    assert json.loads((tmp_path / "r.json").read_text())["score"] == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,email\nStudent A,a@example.org\nStudent B,b@example.org\n",
+        "\ufeffClass\r\n\r\nFirst Name;Last Name;EMAIL\r\nStudent;A;A@example.org\r\n;;\r\nStudent;B;b@example.org",
+        "name,email\nStudent\xa0A,a@example.org\nStudent  B,b@example.org\n",
+        'Email\tFull_Name\n a@example.org \t"Student A"\nb@example.org\tStudent B',
+    ],
+)
+def test_rosters_as_people_save_them(tmp_path, text):
+    (tmp_path / "roster.csv").write_bytes(text.encode())
+    assert read_roster(tmp_path / "roster.csv") == {"a@example.org": "Student A", "b@example.org": "Student B"}
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"name\nA\na\n", "line 3: 'a' is there twice"),
+        (b"name\n", "no students"),
+        (b"```csv\nname\nA\n```\n", "line 4: the student has no name or id, only '```'"),
+        (b"who\nA\n", "no header"),
+        (b"name\n\xe9\n", "not UTF-8"),
+    ],
+)
+def test_unclear_rosters_are_refused(tmp_path, content, complaint):
+    (tmp_path / "roster.csv").write_bytes(content)
+    with pytest.raises(UsageError, match=complaint):
+        read_roster(tmp_path / "roster.csv")

@@ -1,0 +1,1 @@
+"""What everything else stands on: errors, limits, stored files, processes and the debug log."""

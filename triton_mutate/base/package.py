@@ -1,0 +1,21 @@
+"""Where this package's own files lie. In a checkout, three of its folders stand beside it and not within it."""
+
+import importlib.util
+from functools import cache
+from pathlib import Path
+
+import triton_mutate
+
+ROOT = Path(triton_mutate.__file__).parent
+
+
+@cache
+def folder_of(name: str) -> Path:
+    """The folder of a subpackage, such as "seeds", as Python finds it. That does not import it."""
+    spec = importlib.util.find_spec(f"triton_mutate.{name}")
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+def all_folders() -> set[Path]:
+    return {folder.resolve() for folder in (ROOT, *map(folder_of, ("grader", "mutator", "seeds")))}

@@ -1,0 +1,95 @@
+"""How the product keeps files: each with a format version, and never half written."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from triton_mutate.base.errors import UsageError
+
+Row = TypeVar("Row")
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Journal(Generic[Row]):
+    """JSON lines that only grow, so that a run can resume. After a kill or on a full disk, a row is whole or absent."""
+
+    def __init__(self, path: Path, kind: type[Row], version: int) -> None:
+        self.path, self._kind, self._version = path, kind, version
+
+    def __iter__(self) -> Iterator[Row]:
+        return read_rows(self.path, self._kind, self._version, may_be_torn=True)
+
+    def append(self, row: Row) -> None:
+        with self.path.open("ab+", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            size = file.seek(0, os.SEEK_END)
+            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                last = self.path.read_bytes().rpartition(b"\n")[2]
+                if _is_torn(last):
+                    file.truncate(size - len(last))
+                else:
+                    file.write(b"\n")
+            line = msgspec.json.encode(row) + b"\n"
+            while line:
+                line = line[file.write(line) :]
+
+
+def _is_torn(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line)
+    except ValueError:
+        return line.startswith(b'{"'[: len(line)])
+    return False
+
+
+def read_rows(path: Path, kind: type[Row], version: int, may_be_torn: bool = False) -> Iterator[Row]:
+    """The rows of a file that this product wrote. A missing file has none."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(file, 1):
+                if not line.strip() or (may_be_torn and not line.endswith("\n") and _is_torn(line.encode())):
+                    continue
+                yield decode(line, kind, version, f"{path}, line {number}")
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_document(path: Path, kind: type[Row], version: int) -> Row | None:
+    """A JSON file that this product wrote, or None if there is none."""
+    return decode(path.read_text("utf-8-sig", "replace"), kind, version, str(path)) if path.exists() else None
+
+
+def write_document(path: Path, document: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def decode(text: str, kind: type[Row], version: int, where: str) -> Row:
+    """One JSON object with a `version`. `where` names it in errors."""
+    try:
+        if (found := msgspec.json.decode(text, type=_Versioned).version) != version:
+            raise UsageError(f"{where} has format version {found}; upgrade triton-mutate to read it")
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{where}: {error}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave the old file or the new one, whatever happens."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

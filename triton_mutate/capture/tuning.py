@@ -1,0 +1,51 @@
+"""Stands in for the autotuner's choice of config, which needs a clock."""
+
+import contextlib
+from typing import Any
+
+from triton_mutate.base import limits
+from triton_mutate.capture.trace import Config, Configs, bounded
+from triton_mutate.capture.triton_api.errors import SKIPPED_BY_TUNER
+from triton_mutate.capture.triton_api.launches import Tuning
+
+
+class Chooser:
+    """Gives each autotuner the config that `choices` names for it, or the next one that compiles."""
+
+    def __init__(self, choices: tuple[int, ...] = ()) -> None:
+        self.choices = choices
+        self.in_trial = False  # the launch under way is one that the autotuner would time
+        self.tuners: dict[Any, tuple[int, Any]] = {}  # for each autotuner that ran: how many configs, and which one
+        self.tuned: set[tuple[Any, str]] = set()
+
+    def tune(self, tuning: Tuning) -> Any:
+        tuner, configs = tuning.tuner, tuning.configs
+        position = list(self.tuners).index(tuner) if tuner in self.tuners else len(self.tuners)
+        wanted = self.choices[position] % len(configs) if position < len(self.choices) else 0
+        *preferred, last = configs[wanted:] + configs[:wanted]
+        for config in preferred:
+            with contextlib.suppress(*SKIPPED_BY_TUNER):
+                return self._run(tuning, config)
+        return self._run(tuning, last)
+
+    @property
+    def chosen(self) -> Configs:
+        """The config of each autotuner that has several."""
+        return tuple(_as_data(config) for count, config in self.tuners.values() if count > 1)[: limits.CONFIGS]
+
+    def _run(self, tuning: Tuning, config: Any) -> Any:
+        self.tuners[tuning.tuner] = (len(tuning.configs), config)
+        key = (tuning.tuner, tuning.key)
+        if len(tuning.configs) > 1 and key not in self.tuned:
+            self.in_trial = True
+            try:
+                tuning.trial(config)
+            finally:
+                self.in_trial = False
+            self.tuned.add(key)
+        return tuning.run(config)
+
+
+def _as_data(config: Any) -> Config:
+    settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+    return Config(tuple((bounded(name), bounded(str(value))) for name, value in settings.items())[: limits.CONFIGS])

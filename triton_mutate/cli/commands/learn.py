@@ -1,0 +1,70 @@
+"""`mutate train`, `mutate hint` and `mutate solution`."""
+
+from pathlib import Path
+
+import click
+
+from triton_mutate.base.text import printable
+from triton_mutate.cli import options, terminal
+from triton_mutate.grader.settings import Settings
+
+COURSE = "triton-course"
+_exercise_argument = click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
+
+
+def _default() -> Path:
+    return Path(COURSE if Path(COURSE).is_dir() else ".")
+
+
+@click.command()
+@click.argument("topic", required=False)
+@click.option("--dir", "folder", type=options.FOLDER, help=f"Where the course is kept.  [default: {COURSE}]")
+@options.settings
+@terminal.reports_errors
+def train(topic: str | None, folder: Path | None, settings: Settings) -> None:
+    """Work through a course of broken kernels, from a dropped mask to attention. It regrades on every save."""
+    from triton_mutate.cli.trainer.loop import Trainer
+    from triton_mutate.grader.batch.pool import Pool
+    from triton_mutate.grader.grade import Grader
+    from triton_mutate.mutator.trainer.course import build_course
+    from triton_mutate.mutator.trainer.progress import FILE_NAME, changing_progress, read_progress
+
+    folder = folder or Path("." if Path(FILE_NAME).exists() and Path("manifest.jsonl").exists() else COURSE)
+    with Grader(settings) as grader:
+        if not read_progress(folder).course:
+            with Pool(settings) as pool, terminal.progress_bar("Making the course") as progress:
+                lessons = build_course(pool, folder, progress)
+            with changing_progress(folder) as saved:
+                saved.course = saved.course or lessons
+        Trainer(folder, grader).run(topic)
+
+
+@click.command()
+@_exercise_argument
+@terminal.reports_errors
+def hint(path: Path | None) -> None:
+    """Show one more hint for the exercise at PATH, or for the course's current one."""
+    from triton_mutate.mutator.trainer.exercise import Exercise
+
+    exercise = Exercise.at(path or _default())
+    for number, text in enumerate(exercise.take_hint(), 1):
+        click.echo(f"Hint {number} of {len(exercise.hints)}: {text}")
+
+
+@click.command()
+@_exercise_argument
+@click.option("--source", is_flag=True, help="Print the whole original file instead.")
+@terminal.reports_errors
+def solution(path: Path | None, source: bool) -> None:
+    """Show the fault in the exercise at PATH, or in the course's current one. No file is changed."""
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    from triton_mutate.mutator.trainer.exercise import Exercise
+
+    exercise = Exercise.at(path or _default())
+    explanation = Markdown(printable(exercise.solution), hyperlinks=False)
+    if source:
+        click.echo(printable(exercise.entry.solution), nl=False)
+    else:
+        Console().print(explanation)

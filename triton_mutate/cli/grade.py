@@ -1,0 +1,206 @@
+"""The `grade` command."""
+
+import shlex
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.text import printable
+from triton_mutate.cli import options, terminal
+from triton_mutate.grader.formats.paths import files_of, is_replies
+from triton_mutate.grader.sandbox.workers import ForkServer
+from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.verdict import Outcome, Task
+
+if TYPE_CHECKING:
+    from triton_mutate.grader.batch.inputs import Inputs
+    from triton_mutate.grader.batch.stream import Item
+    from triton_mutate.grader.grade import Result
+
+_WORST_FIRST = (4, 2, 1, 3, 0)
+_WORTH_A_POOL = 6  # files; each of a pool's workers has to import torch first
+
+
+@dataclass(frozen=True)
+class _Details:
+    """The options that ask for a closer look at each file."""
+
+    explain: bool
+    dump_ir: Path | None
+    repro: Path | None
+    shapes: Path | None
+    tags: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+
+def _parse_reports(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, Path]]:
+    reports = [(kind.lower(), Path(file)) for kind, _, file in (value.partition("=") for value in values)]
+    if not all(kind in ("csv", "junit", "gradescope") and file.name for kind, file in reports):
+        raise click.BadParameter("write csv=FILE, junit=FILE or gradescope=FILE")
+    return reports
+
+
+@click.command(context_settings=options.CONTEXT)
+@click.argument(
+    "paths",
+    nargs=-1,
+    required=True,
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE|DIR|REPLIES.jsonl...",
+)
+@click.option("--op", metavar="OP", help="The op's name or folder, if the file does not say.")
+@options.task("The task, whatever the file says.")
+@click.option(
+    "--exercises",
+    type=options.FOLDER,
+    help="The exercises that replies or submissions answer.  [default for replies: mutants]",
+)
+@options.settings
+@click.option("--explain", is_flag=True, help="Show what the compiler made of it, beside the seed. Needs no GPU.")
+@click.option("--dump-ir", type=options.FOLDER, help="Write its TTIR, TTGIR and PTX to this folder.")
+@click.option("--repro", type=options.FILE, help="Write a standalone script that reproduces a failure.")
+@click.option("--shapes", type=options.FILE, help="Time it on these GEMM workloads: JSON, or a CSV of M, N, K.")
+@click.option("--tag", "tags", multiple=True, help="Only the workloads with this tag. May be repeated.")
+@click.option(
+    "--report",
+    "reports",
+    multiple=True,
+    metavar="KIND=FILE",
+    callback=_parse_reports,
+    help="Also write csv, junit or gradescope results.",
+)
+@click.option(
+    "--out",
+    type=options.FILE,
+    help="Keep verdicts here, and resume from it.  [default for replies: REPLIES.verdicts.jsonl]",
+)
+@options.pool
+@options.json
+@click.version_option(package_name="triton-mutate")
+@terminal.reports_errors
+def main(
+    paths: tuple[Path, ...],
+    op: str | None,
+    task: Task | None,
+    exercises: Path | None,
+    settings: Settings,
+    reports: list[tuple[str, Path]],
+    out: Path | None,
+    jobs: int | None,
+    ray: str | None,
+    as_json: bool,
+    **detail_options: Any,
+) -> None:
+    """Check repaired Triton kernels: their values, their use of memory and, on a GPU, their speed.
+
+    A folder stands for every fix.py in it. REPLIES.jsonl has rows with `task_id` and `completion`.
+
+    Exit codes: 0 pass, 1 fail, 2 bad usage, 3 unverified, 4 the grader itself failed.
+    """
+    details, replies = _Details(**detail_options), [path for path in paths if is_replies(path)]
+    files = [file for path in paths for file in files_of(path)]
+    out = out or (replies[0].with_suffix(".verdicts.jsonl") if replies else None)
+    written = {file.resolve() for file in (out, details.repro, *(file for _, file in reports)) if file}
+    if clashes := written & {file.resolve() for file in (*files, *filter(None, [details.shapes]))}:
+        raise UsageError(f"{clashes.pop()} is one of the inputs, and would be overwritten")
+    if details and (out or ray or (len(files) > 1 and (details.repro or details.dump_ir))):
+        raise UsageError(
+            "--explain and --shapes take Python files and no --out or --ray; --repro and --dump-ir take one file"
+        )
+    if details.tags and not details.shapes:
+        raise UsageError("--tag goes with --shapes")
+    is_batch = not details and bool(out or ray or jobs or len(files) >= _WORTH_A_POOL)
+
+    with ExitStack() as stack:
+        # Importing torch takes most of the time, so that starts before anything else is imported here.
+        fork_server = None if is_batch else stack.enter_context(closing(ForkServer(sandboxed=not settings.trusted)))
+        from triton_mutate.cli.display import Display
+        from triton_mutate.grader.batch.inputs import Inputs
+        from triton_mutate.grader.batch.ray_pool import open_pool
+        from triton_mutate.grader.batch.stream import grade_stream
+
+        inputs = Inputs(paths, op, task, exercises)
+        if fork_server:
+            graded = _one_by_one(settings, fork_server, list(inputs), details, diagnose=not as_json)
+            results: Iterator[tuple[Item, Result]] = stack.enter_context(closing(graded))
+        else:
+            pool = stack.enter_context(open_pool(settings, ray, jobs))
+            results = terminal.counted(grade_stream(pool, inputs, out, in_order=not replies), "Grading", inputs.count)
+        display, marks, codes = Display(), [], set()
+        for item, result in results:
+            codes.add(terminal.USAGE_EXIT_CODE if item.problem else result.verdict.verdict.exit_code)
+            if reports or not as_json:
+                marks.append(item.mark(result.verdict))
+            if item.problem:
+                terminal.print_error(item.problem)
+            if as_json and (not item.problem or item.label.row):
+                terminal.print_json({**item.label.to_json(), **result.to_json(details.explain)})
+            elif not item.problem and (is_batch or item.label.student or not item.candidate):
+                display.line(result.verdict, str(item.label))
+            elif item.candidate:
+                display.result(
+                    result,
+                    str(item.label),
+                    item.candidate.source,
+                    _command(str(item.label), inputs, settings),
+                    details.explain,
+                )
+    if not codes:
+        raise UsageError("there is nothing to grade")
+    if len(marks) > 1 and not as_json:
+        display.summary(marks, out)
+    if reports:
+        from triton_mutate.grader.formats.reports import write_reports
+
+        write_reports(marks, reports)
+    sys.exit(min(codes, key=_WORST_FIRST.index))
+
+
+def _one_by_one(
+    settings: Settings, fork_server: ForkServer, items: list["Item"], details: _Details, diagnose: bool
+) -> Generator[tuple["Item", "Result"], None, None]:
+    from triton_mutate.grader.feedback.explanation import write_listings
+    from triton_mutate.grader.feedback.reproducer import save_script
+    from triton_mutate.grader.formats.workloads import read_workloads
+    from triton_mutate.grader.grade import Extras, Grader, Result
+
+    with ExitStack() as stack:
+        grader = None
+        for item in items:
+            if not item.candidate:
+                yield item, Result(item.ungraded)
+                continue
+            workloads = read_workloads(details.shapes, item.candidate.op, details.tags) if details.shapes else None
+            extras = Extras(diagnose or bool(details.repro), details.explain or bool(details.dump_ir), workloads)
+            grader = grader or stack.enter_context(Grader(settings, fork_server))
+            with terminal.progress_bar(f"Grading {item.label}") as progress:
+                result = grader.grade(item.candidate, progress, extras=extras)
+            yield item, result
+            if details.dump_ir:
+                write_listings(result.compiled, details.dump_ir)
+                if result.unexplained:
+                    click.echo(printable(f"Missing from {details.dump_ir}: {result.unexplained}"), err=True)
+            if details.repro and result.verdict.verdict is Outcome.FAIL:
+                said = save_script(result.diagnosis.script if result.diagnosis else None, details.repro)
+                click.echo(printable(said), err=True)
+
+
+def _command(file: str, inputs: "Inputs", settings: Settings) -> str:
+    """The command that gives this verdict again. The same file always gets the same inputs."""
+    given = {
+        "--op": inputs.op,
+        "--task": inputs.task,
+        "--exercises": inputs.key,
+        "--device": settings.device is not Device.AUTO and settings.device,
+        "--target": settings.target and settings.target.name,
+    }
+    words = [str(word) for option, value in given.items() if value for word in (option, value)]
+    return shlex.join(["grade", file, *words, *["--trusted"] * settings.trusted])

@@ -1,0 +1,29 @@
+"""The `mutate` command."""
+
+import click
+
+from triton_mutate.cli import options
+from triton_mutate.cli.commands import catalogue, datasets, generate, learn, run, suite
+
+
+@click.group(
+    context_settings=options.CONTEXT,
+    commands=[
+        generate.generate,
+        generate.measure,
+        catalogue.ops,
+        catalogue.faults,
+        run.run,
+        suite.scan,
+        suite.test,
+        datasets.export,
+        datasets.solve,
+        learn.train,
+        learn.hint,
+        learn.solution,
+        generate.assign,
+    ],
+)
+@click.version_option(package_name="triton-mutate")
+def main() -> None:
+    """Put realistic faults into Triton kernels. Check repairs with `grade`."""

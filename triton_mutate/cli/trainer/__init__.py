@@ -1,0 +1,1 @@
+"""The terminal side of `mutate train`: keys, saves and the screen."""

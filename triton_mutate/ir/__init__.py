@@ -1,0 +1,1 @@
+"""Reads Triton's IR into typed operations, and analyses them."""

@@ -1,0 +1,1 @@
+"""Describes a launcher's inputs, draws them, and shrinks them."""

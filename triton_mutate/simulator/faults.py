@@ -1,0 +1,156 @@
+"""What a kernel can do wrong, as data. `messages.py` puts it into words."""
+
+import enum
+from dataclasses import dataclass
+from typing import ClassVar
+
+from triton_mutate.base.errors import LocatedError
+from triton_mutate.base.views import View
+from triton_mutate.ir.memory_effects import Use
+
+
+class FaultKind(enum.StrEnum):
+    OUT_OF_BOUNDS = "out_of_bounds"
+    RACE = "race"
+    UNINITIALIZED = "uninitialized"
+    INPUT_MODIFIED = "input_modified"
+    RUNTIME_ERROR = "runtime_error"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The facts of one fault."""
+
+    kind: ClassVar[FaultKind] = FaultKind.RUNTIME_ERROR
+
+
+class KernelFault(LocatedError):
+    """Stops a launch."""
+
+    def __init__(self, finding: Finding, line: int | None = None) -> None:
+        super().__init__(repr(finding), line)
+        self.finding = finding
+
+
+@dataclass(frozen=True)
+class Lane:
+    program: tuple[int, ...]  # its id along each axis that the grid has
+    index: tuple[int, ...] = ()  # within a tile; empty for a scalar
+
+
+@dataclass(frozen=True)
+class Region:
+    """An allocation, without its contents."""
+
+    name: str
+    nbytes: int
+    item_size: int | None
+    view: View | None
+
+
+@dataclass(frozen=True)
+class BadElement(Finding):
+    """The base of the faults of one lane at one element."""
+
+    lane: Lane
+    use: Use
+    region: Region
+    offset: int
+
+
+class OutsideAllocation(BadElement):
+    kind = FaultKind.OUT_OF_BOUNDS
+
+
+class OutsideView(BadElement):
+    """It lies in the tensor's storage, between or beside its elements."""
+
+    kind = FaultKind.OUT_OF_BOUNDS
+
+
+class UnwrittenElement(BadElement):
+    kind = FaultKind.UNINITIALIZED
+
+
+class InputChanged(BadElement):
+    kind = FaultKind.INPUT_MODIFIED
+
+
+@dataclass(frozen=True)
+class WildPointer(Finding):
+    kind = FaultKind.OUT_OF_BOUNDS
+    lane: Lane
+    use: Use
+
+
+class PointerOverflow(Finding):
+    kind = FaultKind.OUT_OF_BOUNDS
+
+
+@dataclass(frozen=True)
+class MisalignedPointer(Finding):
+    region: Region
+    item_size: int
+
+
+@dataclass(frozen=True)
+class GatherOutside(Finding):
+    kind = FaultKind.OUT_OF_BOUNDS
+    index: int
+    size: int
+
+
+@dataclass(frozen=True)
+class RacingAccess:
+    lane: Lane  # its index is into the flattened tile
+    use: Use
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Race(Finding):
+    kind = FaultKind.RACE
+    first: RacingAccess
+    second: RacingAccess
+    region: Region
+    offset: int
+    synchronizes: bool  # the kernel tries to order its programs with atomics
+
+
+@dataclass(frozen=True)
+class FalseHint(Finding):
+    function: str  # such as "multiple_of"
+    amount: int
+    value: int | None  # None for an address
+
+
+class FalseAssumption(Finding):
+    pass
+
+
+@dataclass(frozen=True)
+class FailedAssertion(Finding):
+    lane: Lane
+    message: str
+
+
+class MisalignedDescriptor(Finding):
+    pass
+
+
+class MisalignedDescriptorOffset(Finding):
+    pass
+
+
+@dataclass(frozen=True)
+class EndlessFor(Finding):
+    kind = FaultKind.TIMEOUT
+    trips: int | None  # None if its step is not positive
+
+
+@dataclass(frozen=True)
+class EndlessWhile(Finding):
+    kind = FaultKind.TIMEOUT
+    lane: Lane
+    trips: int

@@ -1,0 +1,117 @@
+"""The elements that one load, store or atomic touches, as something to index flat arrays with."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from triton_mutate.base.views import Shape, offset_range
+from triton_mutate.simulator.values import Pointers, full, lanes
+
+
+class ActiveLanes:
+    """The active lanes of a tile of pointers.
+
+    The tile is first cropped to the box that its mask leaves. What remains is a strided window if it is regular and all
+    active, and otherwise a list of addresses. Every method returns arrays whose elements line up with each other.
+    """
+
+    def __init__(self, pointers: Pointers, mask: np.ndarray | None, programs: int) -> None:
+        self.shape = (programs, *pointers.shape)
+        self._box: tuple[slice, ...] | None = None
+        self._mask: np.ndarray | None = None
+        self._strides: Shape | None = None
+        self.empty = False
+        if mask is not None and not mask.all():
+            if not mask.any():
+                self.empty = True
+                return
+            pointers, mask = self._crop(pointers, mask)
+            self._mask = None if mask.all() else full(mask, pointers.shape, programs)
+        self._window = pointers.shape
+        if self._mask is None and pointers.irregular is None:
+            self._strides = pointers.strides
+            self._addresses = full(pointers.base, (), programs)
+        else:
+            addresses = full(pointers.addresses(), pointers.shape, programs)
+            self._addresses = addresses if self._mask is None else addresses[self._mask]
+        self._first, self._last = _extremes(self._addresses)
+        below, above = offset_range(self._window, self._strides) if self._strides else (0, 0)
+        self.low, self.high = self._first + below, self._last + above
+
+    def _crop(self, pointers: Pointers, mask: np.ndarray) -> tuple[Pointers, np.ndarray]:
+        anywhere: Any = mask.any(0) if len(mask) > 1 else mask[0]
+        box, shift = [], 0
+        for axis, (size, stride) in enumerate(zip(pointers.shape, pointers.strides, strict=True)):
+            others = tuple(other for other in range(anywhere.ndim) if other != axis)
+            (active,) = (anywhere.any(others) if others else anywhere).nonzero()
+            box.append(slice(int(active[0]), int(active[-1]) + 1) if anywhere.shape[axis] > 1 else slice(0, size))
+            shift += box[-1].start * stride
+        self._box = (slice(None), *box)
+        irregular = None if pointers.irregular is None else self._boxed(pointers.irregular)
+        shape = tuple(side.stop - side.start for side in box)
+        return Pointers(pointers.base + shift, shape, pointers.strides, irregular), self._boxed(mask)
+
+    def _boxed(self, values: np.ndarray) -> np.ndarray:
+        if self._box is None:
+            return values
+        return values[
+            tuple(side if size > 1 else slice(None) for side, size in zip(self._box, values.shape, strict=True))
+        ]
+
+    def bind(self, start: int, size: int) -> bool:
+        """Count in elements of `size` bytes from the address `start`. False if some address is not a multiple."""
+        shift = size.bit_length() - 1
+        self._origin = (self._first - start) >> shift
+        self._count = ((self._last - self._first) >> shift) + 1
+        steps = [stride for stride, side in zip(self._strides or (), self._window, strict=False) if side > 1]
+        self._steps = [stride >> shift for stride in self._strides or ()]
+        self._index = (self._addresses - self._first) >> shift
+        some_bits = self._first if self._first == self._last else int(np.bitwise_or.reduce(self._addresses, None))
+        return not any(value % size for value in (some_bits, *steps))
+
+    def _view(self, array: np.ndarray) -> np.ndarray:
+        if self._strides is None:
+            return array[self._origin :]
+        size = array.itemsize
+        strides = (size, *(step * size for step in self._steps))
+        return np.ndarray((self._count, *self._window), array.dtype, array, self._origin * size, strides)
+
+    def gather(self, array: np.ndarray) -> np.ndarray:
+        return self._view(array)[self._index] if self._strides is not None else self._view(array).take(self._index)
+
+    def scatter(self, array: np.ndarray, values: Any) -> None:
+        self._view(array)[self._index] = values
+
+    def pick(self, values: np.ndarray) -> np.ndarray:
+        """The active lanes of a value."""
+        boxed = full(self._boxed(values), self._window, self.shape[0])
+        return boxed if self._mask is None else boxed[self._mask]
+
+    def place(self, picked: np.ndarray, other: np.ndarray | None) -> np.ndarray:
+        """The opposite of `pick`. Other lanes get `other`, or zero, as they do on the hardware."""
+        if self._box is None:
+            return picked
+        values = np.zeros(self.shape, picked.dtype)
+        if other is not None and (other.size > 1 or other.tobytes().strip(b"\0")):
+            values[...] = other
+        values[self._box][... if self._mask is None else self._mask] = picked
+        return values
+
+    def positions(self) -> np.ndarray:
+        """Where each active lane lies in the flattened tile."""
+        return self.pick(lanes(math.prod(self.shape)).reshape(self.shape))
+
+    def elements(self) -> np.ndarray:
+        """The index of each active lane's element."""
+        if self._strides is None:
+            return self._index + self._origin
+        index = Pointers(self._index + self._origin, self._window, tuple(self._steps)).addresses()
+        return full(index, self._window)
+
+
+def _extremes(addresses: np.ndarray) -> tuple[int, int]:
+    if addresses.size <= 32:  # NumPy's reductions take longer to start than this takes to run
+        few = addresses.ravel().tolist()
+        return min(few), max(few)
+    return int(addresses.min()), int(addresses.max())
