@@ -116,7 +116,7 @@ def test_a_full_disk_loses_nothing(exercises, tmp_path):
     code = """
 import resource, sys
 from pathlib import Path
-from triton_mutate.grader.manifest import read_manifest
+from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.mutator.exercises.folder import write_exercises
 entries = list(read_manifest(Path(sys.argv[1])).values())
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

@@ -143,7 +143,9 @@ def test_a_crash_does_not_exit_as_a_failure(own_op, tmp_path):
     (shapes := tmp_path / "shapes.csv").write_text("M,N,K\n1,1,1\n")
     arguments = command("grade", own_op / "kernel.py", "--op", own_op, "--shapes", shapes, "--device", "cpu")
     result = subprocess.run(arguments, capture_output=True, text=True)
-    assert (result.returncode, result.stderr.splitlines()[-1]) == (4, "ZeroDivisionError: division by zero")
+    said, _, log = result.stderr.strip().partition("; the details are in ")
+    assert (result.returncode, said) == (4, "Error: triton-mutate failed: ZeroDivisionError: division by zero")
+    assert "in read_workloads" in Path(log).read_text()
 
 
 def test_timings_of_other_sources_are_never_used(tmp_path):
