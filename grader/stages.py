@@ -34,9 +34,7 @@ class Stages:
         self._deadline, self._progress, self._workloads = deadline, progress, workloads
         self._how = ""
         recording.gluon_only = candidate.task is Task.PORT
-        self.correctness = CorrectnessCheck(
-            candidate.op.spec, recording, Simulation(recording.executable, deadline), progress
-        )
+        self.correctness = CorrectnessCheck(candidate.op.spec, recording, Simulation(recording, deadline), progress)
 
     def run(self) -> tuple[Verdict, Failure | None]:
         """The verdict, and the failure behind it if that was found before the timing."""

@@ -46,6 +46,7 @@ class Reason(enum.StrEnum):
     RUNTIME_ERROR = "runtime_error"
     NOT_TRITON = "not_triton"
     TIMEOUT = "timeout"
+    DEADLOCK = "deadlock"
     TOO_SLOW = "too_slow"
     RECOMPILES = "recompiles"
 

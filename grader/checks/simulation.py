@@ -4,23 +4,25 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from triton_mutate.base import limits
 from triton_mutate.base.processes import own_memory
 from triton_mutate.base.views import ITEM_SIZES
+from triton_mutate.capture.hardware import hardware_of
 from triton_mutate.capture.trace import Call, Launch, views
 from triton_mutate.grader.checks.host_steps import run_host_step
 from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import as_stop
 from triton_mutate.grader.verdict import Undecided
 from triton_mutate.ir.dtypes import is_float
 from triton_mutate.simulator.arguments import bind
 from triton_mutate.simulator.coverage import Coverage
 from triton_mutate.simulator.frame import RunOptions
-from triton_mutate.simulator.kernel import Executable
 from triton_mutate.simulator.memory import Allocation, zeros
 from triton_mutate.simulator.observer import Observer
 
@@ -34,10 +36,10 @@ class _Enough(Exception):
 class Simulation:
     """Replays calls, and remembers which paths the kernels have taken."""
 
-    def __init__(self, executable: Callable[[Launch], Executable], deadline: Deadline) -> None:
+    def __init__(self, recording: Recording, deadline: Deadline) -> None:
         self._coverage = Coverage()
         self.paths = self._coverage.paths
-        self._executable = executable
+        self._executable, self._target = recording.executable, recording.target
         self._deadline = deadline
         self._ticks = 0
         self._started = 0.0
@@ -90,6 +92,7 @@ class Simulation:
 
     def _launch(self, launch: Launch, memory: list[Allocation], options: RunOptions) -> None:
         kernel = self._executable(launch)
+        options = replace(options, hardware=hardware_of(launch.kernel.options, self._target))
         with as_stop():
             kernel.launch(launch.grid, bind(kernel, launch.arguments), dict(enumerate(memory, 1)), options)
 

@@ -67,7 +67,7 @@ class _Reruns:
 
     def __init__(self, spec: Spec, recording: Recording, deadline: Deadline, failure: Failure) -> None:
         self._spec, self._recording, self._failure = spec, recording, failure
-        self._simulation = Simulation(recording.executable, deadline)
+        self._simulation = Simulation(recording, deadline)
         self._case, self._trace = failure.origin
 
     def diagnose(self, source: bytes) -> Diagnosis | None:

@@ -16,13 +16,15 @@ from triton_mutate.grader.sandbox.tensors import NotTriton
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 
-def load_module(source: bytes, launcher: str, has_launched: Callable[[], bool]) -> types.ModuleType:
+def load_module(
+    source: bytes, launcher: str, has_launched: Callable[[], bool], rewrite: Callable[[ast.Module], ast.Module]
+) -> types.ModuleType:
     """Run the source one statement at a time.
 
     A self-test cannot finish on tensors with no values. So from the first statement that launches a kernel, calls the
     launcher or needs a value, only a failing definition or import counts as an error.
     """
-    tree = ast.parse(source, CANDIDATE_FILE)
+    tree = rewrite(ast.parse(source, CANDIDATE_FILE))
     flags = compile(tree, CANDIDATE_FILE, "exec", dont_inherit=True).co_flags & __future__.annotations.compiler_flag
     lines = [line + "\n" for line in decode_source(source).split("\n")]
     linecache.cache[CANDIDATE_FILE] = (len(source), None, lines, CANDIDATE_FILE)  # where Triton finds a kernel's text

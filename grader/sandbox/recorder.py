@@ -1,6 +1,5 @@
 """The sandboxed worker that calls a candidate's launcher and replies with traces."""
 
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,15 +11,13 @@ from triton_mutate.base.views import Record, View
 from triton_mutate.capture import torch_api
 from triton_mutate.capture.arguments import describe, full_grid
 from triton_mutate.capture.cuda import Gap, pretend_gpu
-from triton_mutate.capture.trace import Call, Configs, Kernel, Launch, Trace, bounded
-from triton_mutate.capture.triton_api.errors import explain_compile_error
+from triton_mutate.capture.trace import Call, Kernel, Launch, Trace, bounded
 from triton_mutate.capture.triton_api.launches import Tuning
 from triton_mutate.capture.tuning import Chooser
-from triton_mutate.grader.sandbox.compiler import diagnostics
 from triton_mutate.grader.sandbox.loader import load_module
-from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Done, Invoke, Load, OverLimit, Refusal
+from triton_mutate.grader.sandbox.protocol import Done, Invoke, Load, OverLimit
+from triton_mutate.grader.sandbox.refusals import refusal_for
 from triton_mutate.grader.sandbox.tensors import NotTriton, Tape, ValuelessTensors, current_line
-from triton_mutate.grader.verdict import Reason
 
 REQUESTS = Load | Invoke
 
@@ -34,7 +31,7 @@ def serve(requests: Iterator[Any]) -> Iterator[Record]:
         except GeneratorExit:
             raise
         except BaseException as error:
-            yield _refusal(error, recorder.chooser.chosen)
+            yield refusal_for(error, recorder.chooser.chosen)
 
 
 class Recorder:
@@ -71,7 +68,7 @@ class Recorder:
 
     def _import(self) -> Callable[..., Any]:
         with self._tape, self._tensors:
-            module = load_module(self._load.source, self._load.launcher, lambda: self._has_launched)
+            module = load_module(self._load.source, self._load.launcher, lambda: self._has_launched, lambda tree: tree)
         self._tape.loading = False
         self._launcher = getattr(module, self._load.launcher, None)
         if not callable(self._launcher):
@@ -115,26 +112,3 @@ def _tensor(view: View) -> torch.Tensor:
     dtype = getattr(torch, view.dtype)
     storage = torch.empty(view.end // dtype.itemsize, dtype=dtype, device="meta")
     return storage.as_strided(view.shape, view.strides, view.offset)
-
-
-def _refusal(error: BaseException, configs: Configs) -> Refusal:
-    frames = traceback.walk_tb(error.__traceback__)
-    line = [None, *(line for frame, line in frames if frame.f_code.co_filename == CANDIDATE_FILE)][-1]
-    reason: Reason | None = Reason.RUNTIME_ERROR
-    message = f"{type(error).__name__}: {error}"
-    if explained := explain_compile_error(error, CANDIDATE_FILE):
-        detail, detail_line = diagnostics()
-        reason, message, line = Reason.COMPILE_ERROR, detail or explained[0], explained[1] or detail_line or line
-    elif isinstance(error, SyntaxError) and error.filename in (CANDIDATE_FILE, None):
-        reason, message, line = Reason.COMPILE_ERROR, f"{type(error).__name__}: {error.msg}", error.lineno or None
-    elif isinstance(error, NotTriton):
-        reason, message = Reason.NOT_TRITON, str(error)
-    elif isinstance(error, Gap):
-        reason, message = None, str(error)
-    elif isinstance(error, SystemExit):
-        message = "the candidate exited"
-    elif isinstance(error, MemoryError):
-        message = f"the candidate's Python used more than {limits.SANDBOX_MEMORY_BYTES >> 30} GiB of memory"
-    elif any(sign in message for sign in ("compiled with CUDA", "No CUDA GPUs", "NVIDIA driver", "'CUDA' backend")):
-        reason, message = None, f"there is no stand-in for this use of CUDA ({message.splitlines()[0]})"
-    return Refusal.of(reason, message, line if line and 0 < line <= limits.SOURCE_BYTES else None, configs)

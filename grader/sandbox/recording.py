@@ -22,7 +22,14 @@ from triton_mutate.seeds import Case, Spec, Tensor
 from triton_mutate.simulator.kernel import Executable, load_executable
 
 _LEAST_AHEAD, _MOST_AHEAD = 4, 12
-_RECORDERS_REASONS = (None, Reason.COMPILE_ERROR, Reason.RUNTIME_ERROR, Reason.NOT_TRITON)
+_RECORDERS_REASONS = (
+    None,
+    Reason.COMPILE_ERROR,
+    Reason.RUNTIME_ERROR,
+    Reason.NOT_TRITON,
+    Reason.RACE,
+    Reason.WRONG_VALUES,
+)
 
 
 class Recording:
@@ -36,7 +43,7 @@ class Recording:
         deadline: Deadline,
     ) -> None:
         self.gluon_only = False
-        self._toolchain, self._spec, self._target, self._deadline = toolchain, spec, target, deadline
+        self._toolchain, self._spec, self.target, self._deadline = toolchain, spec, target, deadline
         self._fork_server, self._load = fork_server, Load(source, spec.launcher, target)
         self._recorder: Worker | None = None
         self._over_limit: tuple[OverLimit, ...] = ()
@@ -101,7 +108,7 @@ class Recording:
     def executable(self, launch: Launch) -> Executable:
         text = launch.kernel.ir
         if text not in self._executables:
-            reply = self._toolchain.result(Verify(text, self._target), self._deadline)
+            reply = self._toolchain.result(Verify(text, self.target), self._deadline)
             if isinstance(reply, Refusal):
                 raise ValueError(f"its IR is invalid: {reply.message}")
             with as_stop():
@@ -148,13 +155,13 @@ class Recording:
         return bool(found)
 
     def _needs(self, launch: Launch, depth: Depth) -> Iterator[tuple[str, int, int]]:
-        yield "threads", launch.kernel.options.num_warps * self._target.warp_size, MAX_THREADS
+        yield "threads", launch.kernel.options.num_warps * self.target.warp_size, MAX_THREADS
         built = self.build(launch, depth)
-        yield "shared memory", built.shared_memory, self._target.shared_memory
+        yield "shared memory", built.shared_memory, self.target.shared_memory
         yield "tensor memory", built.tensor_memory, TENSOR_MEMORY_COLUMNS
 
     def _build_request(self, kernel: Kernel, depth: Depth) -> Build:
-        return Build(kernel.ir, kernel.options, kernel.divisible, self._target, depth)
+        return Build(kernel.ir, kernel.options, kernel.divisible, self.target, depth)
 
     def _ask(self, case: Case, choices: tuple[int, ...] | None = None) -> Invoke:
         views = iter(input_views(case))
@@ -175,7 +182,7 @@ class Recording:
             if isinstance(reply, Trace):
                 traces.append(reply)
                 for launch in reply.launches:
-                    self._toolchain.start(Verify(launch.kernel.ir, self._target))
+                    self._toolchain.start(Verify(launch.kernel.ir, self.target))
             elif isinstance(reply, Refusal) and reply.reason in _RECORDERS_REASONS:
                 stop = (
                     Failure(reply.reason, reply.message, reply.line)

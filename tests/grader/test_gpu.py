@@ -27,7 +27,7 @@ def test_the_simulator_and_the_gpu_agree_on_every_case(name):
             problem = Problem(op.spec, case, np.random.default_rng(0))
             for _, trace in zip(native.each_config(module), recording.traces(case), strict=True):
                 call = trace.calls[1]
-                memory = Simulation(recording.executable, deadline).replay(call, problem.inputs)
+                memory = Simulation(recording, deadline).replay(call, problem.inputs)
                 real = native.outputs(getattr(module, op.spec.launcher)(*native.arguments(case, problem)))
                 for view, output, reference in zip(call.outputs, real, problem.references, strict=True):
                     simulated, output = array_of(memory[view.buffer], view), native.to_numpy(output)

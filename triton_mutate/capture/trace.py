@@ -113,12 +113,18 @@ def describe_configs(configs: Configs) -> str | None:
 
 
 class Trace(Record, frozen=True):
-    """Two calls on the same tensors, with one choice of autotune configs. The autotuner tunes during the first."""
+    """Calls on the same tensors, with one choice of autotune configs. The autotuner tunes during the first.
 
-    calls: tuple[Call, Call]
+    There are two, and a third if that differs from the second.
+    """
+
+    calls: Annotated[tuple[Call, ...], Meta(min_length=2, max_length=3)]
     choices: tuple[Count, ...]  # a config for each autotuner, in the order in which they first ran
     configs: Configs  # what was chosen, by those that had a choice
     tunings: tuple[Text, ...]  # the autotuners' keys: each new one is another run over all the configs
+    decisions: tuple[
+        tuple[Count, Count], ...
+    ] = ()  # each place where the launcher's Python chose, with a choice it made
 
     @property
     def launches(self) -> list[Launch]:

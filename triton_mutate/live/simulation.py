@@ -16,6 +16,7 @@ from triton_mutate.base.views import ITEM_SIZES, Argument, Descriptor, View
 from triton_mutate.capture import torch_api
 from triton_mutate.capture.arguments import describe, full_grid, view_of
 from triton_mutate.capture.cuda import Gap, pretend_gpu
+from triton_mutate.capture.hardware import hardware_of
 from triton_mutate.capture.target import DEFAULT_TARGET, Target, grid_problem
 from triton_mutate.capture.trace import Kernel
 from triton_mutate.capture.triton_api.launches import Tuning
@@ -24,7 +25,7 @@ from triton_mutate.live.tensors import RealTensors
 from triton_mutate.simulator import messages
 from triton_mutate.simulator.arguments import bind, is_repeatable
 from triton_mutate.simulator.faults import Finding, KernelFault
-from triton_mutate.simulator.frame import RunOptions
+from triton_mutate.simulator.frame import Hardware, RunOptions
 from triton_mutate.simulator.kernel import Executable, load_executable
 from triton_mutate.simulator.memory import ADDRESS_BITS, Allocation
 from triton_mutate.simulator.views import flags_of
@@ -42,6 +43,7 @@ class LaunchFault(BaseException):
 
 class Live:
     def __init__(self, target: Target) -> None:
+        self.target = target
         self.tensors = RealTensors()
         self.chooser = Chooser()
         self.whole_storage = False  # a view's bounds are those of its storage
@@ -79,7 +81,7 @@ class Live:
         try:
             executable = load_executable(kernel.ir)
             if not (self.chooser.in_trial and is_repeatable(executable, described)):
-                self._run(executable, size, described, storages)
+                self._run(executable, size, described, storages, hardware_of(kernel.options, self.target))
         except (KernelFault, CannotSimulate) as stop:
             place = f"{stop.file}:{stop.line}: " if stop.line else ""
             text = "\n    " + linecache.getline(stop.file, stop.line).strip() if stop.file and stop.line else ""
@@ -89,7 +91,12 @@ class Live:
             raise Gap(f"{place}{stop.message}{text}") from None
 
     def _run(
-        self, kernel: Executable, grid: tuple[int, int, int], arguments: list[Argument], storages: dict[Any, int]
+        self,
+        kernel: Executable,
+        grid: tuple[int, int, int],
+        arguments: list[Argument],
+        storages: dict[Any, int],
+        hardware: Hardware,
     ) -> None:
         views: dict[int, dict[str, View]] = {}
         for name, each in zip(kernel.module.entry.names, arguments, strict=True):
@@ -104,7 +111,7 @@ class Live:
         allocations = {
             number + 1: self._allocation(storage, views.get(number, {})) for storage, number in storages.items()
         }
-        options = RunOptions(checks=self.checks, prints=True, relocations=relocations)
+        options = RunOptions(checks=self.checks, hardware=hardware, prints=True, relocations=relocations)
         kernel.launch(grid, bind(kernel, arguments), allocations, options)
 
     def _allocation(self, storage: torch.UntypedStorage, views: dict[str, View]) -> Allocation:

@@ -32,15 +32,28 @@ def implements(*names: str) -> Callable[[Builder], Builder]:
 
 
 @dataclass(frozen=True)
+class Hardware:
+    """What a launch's results may depend on, besides its IR and its arguments."""
+
+    num_warps: int = 4
+    fp_fusion: bool = True
+    capability: int = 90
+    resident_programs: int = 4096  # how many the GPU runs at once, so a wait for a later one never ends
+
+
+@dataclass(frozen=True)
 class RunOptions:
     """How to run a launch."""
 
     tick: Callable[[bool], None] = lambda waiting: None  # called often, with whether a `while` is running; may raise
     checks: bool = True  # without them, whatever a GPU would most likely survive goes on
     observers: Sequence[Observer] = ()  # besides the checks
+    hardware: Hardware = Hardware()
+    seed: int = 0  # of the choices that Triton leaves open
     prints: bool = False
     exact_products: bool = False  # `tl.dot` adds up in fp64, and rounds once
     only: Sequence[int] | None = None  # some of the programs, with no check for races
+    trips: Callable[[int], Sequence[int]] | None = None  # which of its trips a `for` loop runs, if it carries no value
     relocations: Sequence[tuple[int, int, int]] = ()  # a real address, a length, and the simulator's address for it
 
 

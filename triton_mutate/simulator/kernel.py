@@ -22,7 +22,6 @@ from triton_mutate.simulator.observer import Hooks
 from triton_mutate.simulator.values import Pointers, Value
 
 _BATCH_LANES = 2**17  # how much of the grid runs at once: enough to hide Python's cost, little enough for the cache
-_RESIDENT_PROGRAMS = 4096  # no GPU keeps more programs running at once, so a wait for a later one never ends
 
 
 class Executable:
@@ -107,11 +106,11 @@ class Executable:
         options: RunOptions,
     ) -> None:
         tick, only = options.tick, options.only
-        count = math.prod(grid)
+        count, resident = math.prod(grid), options.hardware.resident_programs
         elements = sum(allocation.units for allocation in allocations.values())
         observers = [*(check() for check in (all_checks() if options.checks else ())), *options.observers]
         plans = self._plans.setdefault(tuple(map(type, observers)), {})
-        most_iterations = 10_000 + 2 * (elements + min(count, _RESIDENT_PROGRAMS))
+        most_iterations = 10_000 + 2 * (elements + min(count, resident))
         state = LaunchState(self, grid, allocations, uses, most_iterations, options, observers, Hooks(observers), plans)
         state.hooks.call("on_launch", state)
 
@@ -126,7 +125,7 @@ class Executable:
 
         with np.errstate(all="ignore"):
             if self.waits:
-                _take_turns(program for frame in frames() for program in self._one_by_one(frame, arguments))
+                _take_turns((program for frame in frames() for program in self._one_by_one(frame, arguments)), resident)
             else:
                 for frame in frames():
                     finish(ops.control.run_function(self.module.entry, frame, arguments))
@@ -134,11 +133,11 @@ class Executable:
             allocation.settle()
 
 
-def _take_turns(programs: Iterator[Waiting]) -> None:
+def _take_turns(programs: Iterator[Waiting], resident: int) -> None:
     """Run each program until it waits. A wait that nothing ends runs into the limit on iterations."""
     waiting: deque[Waiting] = deque()
     while True:
-        if len(waiting) < _RESIDENT_PROGRAMS and (program := next(programs, None)):
+        if len(waiting) < resident and (program := next(programs, None)):
             waiting.appendleft(program)
         if not waiting:
             return

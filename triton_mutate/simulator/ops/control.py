@@ -84,12 +84,13 @@ def _for(op: Operation) -> Run:
         if (longest := int(trips.max())) > frame.launch.most_iterations + _LONGEST_FOR:
             raise KernelFault(EndlessFor(longest))
         loop, index = _Loop(op, frame), start
-        for trip in itertools.count():
+        choose, previous = frame.launch.options.trips, 0
+        for trip in [*choose(longest), longest] if choose and not carried else itertools.count():
             if (kept := loop.keep(trips > trip, carried, index, step, trips)) is None:
                 return loop.results()
             *state, index, step, trips = kept
+            index, previous = index + step * (trip - previous), trip
             carried = yield from run_block(body, loop.frame, [index, *state])
-            index = index + step
             frame.launch.options.tick(False)
 
     return run
