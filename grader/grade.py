@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from triton_mutate.base import debug_log, limits
 from triton_mutate.base.errors import UsageError
 from triton_mutate.capture.target import DEFAULT_TARGET
+from triton_mutate.grader.checks.untouched import has_same_code, has_same_launches
 from triton_mutate.grader.feedback.diagnosis import Diagnosis, diagnose
 from triton_mutate.grader.feedback.explanation import Compiled, explain
 from triton_mutate.grader.formats.candidate import Candidate
@@ -24,7 +25,7 @@ from triton_mutate.grader.sandbox.toolchain import Toolchain
 from triton_mutate.grader.sandbox.workers import ForkServer
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.stages import Stages
-from triton_mutate.grader.verdict import Outcome, Reason, Stop, Verdict
+from triton_mutate.grader.verdict import Outcome, Reason, Stop, Task, Verdict
 from triton_mutate.seeds import Op
 
 Progress = Callable[[float], None]  # takes the share of the work that is done
@@ -45,7 +46,9 @@ class Result:
 
     def to_json(self, explain: bool = False) -> dict[str, Any]:
         row = self.verdict.to_json() | ({} if self.skipped is None else {"skipped": self.skipped})
-        compiled = [{name: value for name, value in vars(each).items() if name != "listings"} for each in self.compiled]
+        compiled = [
+            {key: value for key, value in vars(kernel).items() if key != "listings"} for kernel in self.compiled
+        ]
         return row | ({"explain": compiled, "unexplained": self.unexplained} if explain else {})
 
 
@@ -135,6 +138,9 @@ class Grader:
             )
             stages = Stages(candidate, recording, seed, gpu, deadline, progress, extras.workloads)
             verdict, failure = stages.run()
+            verdict = _beside_its_exercise(
+                verdict, candidate, recording, lambda source: self.record(source, op, deadline)
+            )
             correctness = stages.correctness
             result = Result(verdict, correctness.cases_passed, correctness.digest.hexdigest(), self.target.name)
             if extras.workloads:
@@ -145,6 +151,21 @@ class Grader:
                 deadline.extend(self.settings.timeout)
                 result = _explained(result, op, recording, seed().recording)
         return result
+
+
+def _beside_its_exercise(
+    verdict: Verdict, candidate: Candidate, recording: Recording, record: Callable[[bytes], Recording]
+) -> Verdict:
+    """Add what follows from the exercise that was handed out. Noise in the timing never lets a slow one pass."""
+    verdict = replace(verdict, note=candidate.note)
+    is_for_speed = candidate.task is Task.OPTIMIZE
+    looks_like_progress = verdict.correct and (is_for_speed or verdict.reason is Reason.RECOMPILES)
+    if not (has_same_code(candidate) or (looks_like_progress and has_same_launches(candidate, recording, record))):
+        return verdict
+    if is_for_speed and verdict.verdict is Outcome.PASS:
+        verdict = replace(verdict, verdict=Outcome.FAIL, reason=Reason.TOO_SLOW)
+    said = "it is the exercise unchanged: " * looks_like_progress
+    return replace(verdict, untouched=True, message=said + verdict.message)
 
 
 def _explained(result: Result, op: Op, candidate: Recording, seed: Recording) -> Result:

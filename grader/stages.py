@@ -99,6 +99,4 @@ class Stages:
             return replace(
                 slow, message=f"{right}, but takes {time}; the limit is {task.speed_limit}×", case=worst.case
             )
-        if task is Task.OPTIMIZE and correctness.digest.hexdigest() == self._candidate.untouched:
-            return replace(slow, message=f"it is the exercise unchanged, and takes {time}")
         return replace(verdict, message=f"{right}, and takes {time}")

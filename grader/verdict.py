@@ -107,6 +107,8 @@ class Verdict:
     config: str | None = None  # and the autotune config
     speed: Speed | None = None
     correct: bool = False  # it is right on every case, whatever its speed
+    untouched: bool = False  # it is the exercise as it was handed out
+    note: str | None = None  # set if the op has changed since the exercise was made
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from triton_mutate.grader.formats.manifest import Sheet
 from triton_mutate.grader.verdict import Reason, Task
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import Edit
@@ -73,6 +74,10 @@ class Fault:
     @property
     def summary(self) -> str:
         return (importlib.import_module(self.sites.__module__).__doc__ or "").partition("\n")[0]
+
+    @property
+    def sheet(self) -> Sheet:
+        return Sheet(**{name: getattr(self, name) for name in Sheet.__struct_fields__})
 
     @property
     def changes_results(self) -> bool:

@@ -1,5 +1,6 @@
 """Each fault's sheet, as Markdown. `python -m triton_mutate.mutator.fault_docs` prints docs/faults.md."""
 
+from triton_mutate.grader.formats.manifest import Sheet
 from triton_mutate.mutator.examples import as_diff
 from triton_mutate.mutator.fault import Fault
 from triton_mutate.mutator.faults import all_faults
@@ -9,12 +10,12 @@ def link(bug: str) -> str:
     return "https://github.com/" + bug.replace("@", "/commit/").replace("#", "/issues/")
 
 
-def facts(fault: Fault) -> str:
+def facts(fault: Sheet) -> str:
     rows = {
         "Symptom": fault.symptom,
         "Cause": fault.cause,
         "Fix": fault.fix,
-        "Exposed by": f"{fault.exposed_by[0].upper()}{fault.exposed_by[1:]}.",
+        "Exposed by": fault.exposed_by and f"{fault.exposed_by[0].upper()}{fault.exposed_by[1:]}.",
         "Graded as": ", ".join(f"`{reason}`" for reason in fault.predicts),
         "A public bug of this kind": fault.seen_in and f"[{fault.seen_in}]({link(fault.seen_in)})",
     }
@@ -22,7 +23,8 @@ def facts(fault: Fault) -> str:
 
 
 def sheet(fault: Fault) -> str:
-    return f"## {fault.name}\n\n{fault.summary}\n\n```diff\n{as_diff(fault.matches[0])}\n```\n\n{facts(fault)}"
+    example = f"```diff\n{as_diff(fault.matches[0])}\n```"
+    return f"## {fault.name}\n\n{fault.summary}\n\n{example}\n\n{facts(fault.sheet)}"
 
 
 def page() -> str:

@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from triton_mutate.seeds import load_op
@@ -109,3 +111,48 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+@contextlib.contextmanager
+def chat_server(answer):
+    """An OpenAI-compatible server on the loopback, and the requests that it got.
+
+    `answer` takes a request's body and returns the reply's text, or a status with a whole body.
+    """
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            requests.append(request | {"key": self.headers["Authorization"], "path": self.path})
+            reply = answer(requests[-1])
+            status, body = (200, chat_reply(reply)) if isinstance(reply, str) else reply
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+        def log_message(self, *args):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{http.server_port}/v1", requests
+        finally:
+            http.shutdown()
+
+
+def chat_reply(text, finish_reason="stop"):
+    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}
+    return {"model": "served", "choices": [choice]}
+
+
+def solve(folder, url, out, *options, model="any"):
+    environment = os.environ | {"OPENAI_API_KEY": "sk-not-a-real-key", "NO_PROXY": "127.0.0.1"}
+    arguments = "--base-url", url, "--model", model, "--exercises", folder, "--out", out, "--device", "cpu"
+    return run("mutate", "solve", *arguments, *options, env=environment)
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

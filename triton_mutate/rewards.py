@@ -2,12 +2,16 @@
 
 import math
 import os
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from triton_mutate import api
 from triton_mutate.api import Outcome, Verdict
 from triton_mutate.grader.formats.ground_truth import GroundTruth
+from triton_mutate.seeds import Op
 
 WRONG, UNJUDGED, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.25, 0.5, 1.0, 0.5
 
@@ -18,7 +22,7 @@ def score(verdict: Verdict) -> float | None:
         faster = -math.log2(verdict.speed.ratio / 0.95) if verdict.speed else 0.0  # beyond what noise could give
         return PASSED + MOST_FOR_SPEED * min(max(faster, 0.0), 1.0)
     if verdict.correct:
-        return CORRECT
+        return WRONG if verdict.untouched else CORRECT
     return WRONG if verdict.verdict is Outcome.FAIL else None
 
 
@@ -44,6 +48,23 @@ def compute_score(
 
 
 def _grade(completions: Sequence[Any], truths: Sequence[str]) -> list[Verdict]:
-    candidates = [GroundTruth.parse(truth).candidate(each) for each, truth in zip(completions, truths, strict=True)]
+    candidates = [_candidate(completion, truth) for completion, truth in zip(completions, truths, strict=True)]
     # A GPU that is busy training gives poor timings, and has no memory to spare.
     return api.grade_all(candidates, api.Settings(api.Device(os.environ.get("TRITON_MUTATE_DEVICE", "cpu").lower())))
+
+
+def _candidate(completion: Any, truth: str) -> api.Candidate:
+    candidate = GroundTruth.parse(truth).candidate(completion)
+    if candidate.note:
+        warnings.warn(f"a reply is {candidate.note}", stacklevel=1)
+    if candidate.handed_out or candidate.task not in (api.Task.OPTIMIZE, api.Task.RECOMPILE):
+        return candidate
+    return replace(candidate, handed_out=_possible_exercises(candidate.op, candidate.task))
+
+
+@cache
+def _possible_exercises(op: Op, task: api.Task) -> tuple[bytes, ...]:
+    """For a row of version 1, which does not hold its exercise."""
+    from triton_mutate.mutator.exercises.proof import drafts_of
+
+    return tuple(draft.candidate.source for draft in drafts_of(op, task))

@@ -102,7 +102,16 @@ def grade_stream(
 def _key(pool: Graders, label: Label, candidate: Candidate) -> str:
     """All that a verdict depends on."""
     settings = pool.settings
-    context = (label, _op_digest(candidate.op), candidate.task, pool.has_gpu, settings.target, settings.timeout)
+    context = (
+        label,
+        _op_digest(candidate.op),
+        candidate.task,
+        candidate.handed_out,
+        candidate.note,
+        pool.has_gpu,
+        settings.target,
+        settings.timeout,
+    )
     return hashlib.sha256(ascii(context).encode() + candidate.source).hexdigest()[:24]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from triton_mutate.base import limits
 from triton_mutate.base.errors import UsageError
-from triton_mutate.grader.formats.known_ops import op_of
+from triton_mutate.grader.formats.known_ops import op_digest, op_of
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.verdict import Task
 from triton_mutate.seeds import Op, load_op, op_names
@@ -19,7 +19,8 @@ class Candidate:
     source: bytes
     op: Op
     task: Task
-    untouched: str | None = None  # the digest of the exercise as it was handed out
+    handed_out: tuple[bytes, ...] = ()  # the untouched exercise, or if that is not known, all that it may have been
+    note: str | None = None  # to go with its verdict
 
     def answered(self, source: bytes) -> "Candidate":
         return replace(self, source=source)
@@ -43,7 +44,26 @@ def read_source(path: Path) -> bytes:
 def of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None = None) -> Candidate:
     if op and op.name != entry.op:
         raise UsageError(f"the exercise {entry.id} is for {entry.op}, not {op.name}")
-    return Candidate(source, op or op_of(entry, folder), entry.task, entry.digest)
+    op = op or op_of(entry, folder)
+    note = newer_op_note(op, entry.op_digest, seed_has_changed(entry, op))
+    return Candidate(source, op, entry.task, (entry.source.encode(),), note)
+
+
+def seed_has_changed(entry: Entry, op: Op) -> bool:
+    return (entry.solution or entry.source) != header(op, entry.task) + op.source
+
+
+def solution_of(entry: Entry, op: Op) -> str:
+    """Today's seed, since the one that the exercise was made from may no longer pass. A port has no solution."""
+    return entry.solution and header(op, entry.task) + op.source
+
+
+def newer_op_note(op: Op, made_for: str | None, new_seed: bool = False) -> str | None:
+    """What to say if an exercise was made for another version of the op. `made_for` is that one's digest."""
+    if made_for == op_digest(op):
+        return None
+    note = f"graded against a newer {op.name} than this exercise was made for, so an earlier verdict may differ"
+    return note + ". Its original kernel has changed too, so undoing the fault may not be enough" * new_seed
 
 
 def read_candidate(path: Path, op: Op | None = None) -> Candidate:

@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+from functools import cache
 from pathlib import Path
 
 import platformdirs
 
+from triton_mutate.base import package
 from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.seeds import Op, OpError, load_op, op_names
@@ -36,6 +38,15 @@ def known_op(which: str | Path, needer: str) -> Op:
     elif (which / "spec.py").is_file() and not _trust_mark(which).exists():
         raise UsageError(f"{needer} needs the op in {which}. If you trust its spec.py, name it once with --op")
     return _load(str(which))
+
+
+@cache
+def op_digest(op: Op) -> str:
+    """Of the seed, the contract and the cases. Line endings and blank lines make no difference."""
+    shared = sorted(package.folder_of("seeds").glob("*.py")) if op.built_in else []
+    files = [op.folder / "kernel.py", op.folder / "spec.py", *shared]
+    lines = (line.rstrip() for file in files for line in file.read_text("utf-8-sig", "replace").splitlines())
+    return hashlib.sha256("\n".join(filter(None, lines)).encode()).hexdigest()[:16]
 
 
 def _load(name: str) -> Op:

@@ -2,8 +2,9 @@
 
 import enum
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -11,7 +12,7 @@ from triton_mutate.base.storage import read_rows, write_atomically
 from triton_mutate.grader.verdict import Reason, Task
 
 FILE_NAME = "manifest.jsonl"
-VERSION = 1
+VERSION = 2
 
 
 class Difficulty(enum.StrEnum):
@@ -20,12 +21,30 @@ class Difficulty(enum.StrEnum):
     HARD = "hard"
 
 
+class Sheet(msgspec.Struct, frozen=True):
+    """What a learner is told about a fault. An exercise keeps its own copy, which outlives the fault's pass."""
+
+    summary: str
+    symptom: str
+    cause: str
+    fix: str
+    exposed_by: str
+    predicts: tuple[Reason, ...]
+    hints: tuple[str, str, str]  # from vague to exact; `{line}` is the line of the change
+    seen_in: str | None = None
+
+
 class Change(msgspec.Struct, frozen=True):
     """One fault that was put into the seed."""
 
     fault: str
     line: int  # in the exercise
     diff: str  # against the seed
+    sheet: Sheet
+
+    @property
+    def hints(self) -> list[str]:
+        return [hint.replace("{line}", str(self.line)) for hint in self.sheet.hints]
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -46,15 +65,16 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     id: str  # also the name of its folder
     op: str
     op_folder: str | None = None  # for an op that is not built in, relative to the manifest
+    op_digest: str | None  # of the op that it was proven against; version 1 did not keep that
     task: Task
     difficulty: Difficulty
     changes: tuple[Change, ...]
     evidence: Evidence
     target: str  # what it was proven for
     triton: str  # and with
-    digest: str  # of its traces
+    digest: str  # of its traces on that op's cases, to tell apart the mutants of one run
     source: str  # the untouched `fix.py`
-    solution: str  # empty for a port
+    solution: str  # the seed as it was then, or empty for a port; `solution_of` gives one that passes today
     layouts: str = ""  # for a port: the seed's, from its TTGIR
 
     @property
@@ -68,7 +88,25 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_manifest(folder: Path) -> dict[str, Entry]:
     """The entries by id. A folder with no manifest has none."""
-    return {entry.id: entry for entry in read_rows(folder / FILE_NAME, Entry, VERSION)}
+    return {entry.id: entry for entry in read_rows(folder / FILE_NAME, Entry, VERSION, _migrate)}
+
+
+def _migrate(row: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 only named its faults. `sheets_v1.json` has their sheets as they were then, and never changes."""
+    changes = [change | {"sheet": _first_sheets().get(change["fault"], _PLAIN_SHEET)} for change in row["changes"]]
+    return row | {"op_digest": None, "changes": changes}
+
+
+@cache
+def _first_sheets() -> dict[str, Any]:
+    return msgspec.json.decode(Path(__file__).with_name("sheets_v1.json").read_bytes())
+
+
+_PLAIN_SHEET = {  # for a fault that someone added to their own copy of version 1
+    **dict.fromkeys(("summary", "symptom", "cause", "fix", "exposed_by"), ""),
+    "predicts": [],
+    "hints": ["Start from the symptom in the README.", "Compare the code with the contract.", "Look at line {line}."],
+}
 
 
 def find_entry(exercise: Path) -> Entry | None:

@@ -22,7 +22,7 @@ class Mark:
     @property
     def details(self) -> str:
         each = self.verdict
-        rows = {"": each.message, "line ": each.line, "case: ": each.case, "config: ": each.config}
+        rows = {"": each.message, "line ": each.line, "case: ": each.case, "config: ": each.config, "note: ": each.note}
         return printable("\n".join(f"{label}{value}" for label, value in rows.items() if value))
 
     @property
@@ -37,11 +37,24 @@ def _csv(marks: Sequence[Mark]) -> str:
         return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text  # or a spreadsheet would run it
 
     writer = csv.writer(out := io.StringIO())
-    writer.writerow(["student", "exercise", "op", "verdict", "reason", "line", "speed_ratio", "message"])
+    writer.writerow(["student", "exercise", "op", "verdict", "reason", "line", "speed_ratio", "message", "note"])
     for mark in marks:
         each, ratio = mark.verdict, mark.verdict.speed and round(mark.verdict.speed.ratio, 3)
         writer.writerow(
-            map(cell, [mark.student, mark.exercise, each.op, each.verdict, each.reason, each.line, ratio, each.message])
+            map(
+                cell,
+                [
+                    mark.student,
+                    mark.exercise,
+                    each.op,
+                    each.verdict,
+                    each.reason,
+                    each.line,
+                    ratio,
+                    each.message,
+                    each.note,
+                ],
+            )
         )
     return out.getvalue()
 

@@ -39,7 +39,8 @@ def assign(roster: dict[str, str], entries: Sequence[Entry], each: int, out: Pat
             record.students[name] = Student(
                 roster[name], _folder(name, {each.folder for each in record.students.values()}), chosen
             )
-        write_exercises(key, [entry for entry in entries if used[entry.id]])
+        dealt_before = read_manifest(key)  # these keep the record of the op that they were made for
+        write_exercises(key, [entry for entry in entries if used[entry.id] and entry.id not in dealt_before])
         write_document(key / assignments.FILE_NAME, record)
         stored, students = read_manifest(key), [record.students[name] for name in roster]
         for student in students:

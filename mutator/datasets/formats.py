@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from triton_mutate.grader.formats.candidate import solution_of
 from triton_mutate.grader.formats.ground_truth import GroundTruth
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.datasets import prompts
 from triton_mutate.mutator.exercises.readme import symptom
-from triton_mutate.mutator.faults import find_fault
 from triton_mutate.seeds import Op
 
 Row = dict[str, Any]
@@ -40,7 +40,15 @@ class Example:
 
     @property
     def ground_truth(self) -> str:
-        return str(GroundTruth(op=self.op.locator, task=self.entry.task, digest=self.entry.digest))
+        return str(GroundTruth.of(self.entry, self.op))
+
+    @property
+    def solution(self) -> str:
+        return solution_of(self.entry, self.op)
+
+    @property
+    def answer(self) -> prompts.Message:
+        return prompts.answer(self.entry, self.op, self.solution)
 
 
 def category(entry: Entry) -> str:
@@ -58,9 +66,9 @@ def _sparkproof(example: Example) -> Row:
         "split": example.split,
         "category": category(entry),
         "task_family": entry.op,
-        "ground_truth_code": entry.solution,
+        "ground_truth_code": example.solution,
         "broken_code": entry.source,
-        "mutation_reason": " ".join(find_fault(change.fault).summary for change in entry.changes),
+        "mutation_reason": " ".join(change.sheet.summary for change in entry.changes),
         "gpu_architecture": entry.target,
         "captured_error": symptom(entry.evidence),
         "captured_failure_class": entry.evidence.reason.value,
@@ -68,14 +76,13 @@ def _sparkproof(example: Example) -> Row:
 
 
 def _sft(example: Example) -> Row:
-    return example.labels | {"messages": [*example.prompt, prompts.answer(example.entry, example.entry.solution)]}
+    return example.labels | {"messages": [*example.prompt, example.answer]}
 
 
 def _dpo(example: Example) -> Row:
     """The rejected reply reads like the chosen one, but has another diagnosis and code that is proven to fail."""
-    entry = example.entry
-    chosen, rejected = prompts.answer(entry, entry.solution), prompts.answer(example.sibling or entry, entry.source)
-    return example.labels | {"prompt": example.prompt, "chosen": [chosen], "rejected": [rejected]}
+    rejected = prompts.answer(example.sibling or example.entry, example.op, example.entry.source)
+    return example.labels | {"prompt": example.prompt, "chosen": [example.answer], "rejected": [rejected]}
 
 
 def _trl(example: Example) -> Row:

@@ -3,7 +3,7 @@
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.verdict import Verdict
 from triton_mutate.mutator.exercises.readme import fenced, statement, symptom
-from triton_mutate.mutator.faults import find_fault
+from triton_mutate.mutator.exercises.solution import further_edits
 from triton_mutate.seeds import Op
 
 Message = dict[str, str]
@@ -23,18 +23,20 @@ def conversation(entry: Entry, op: Op) -> list[Message]:
     return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": question(entry, op)}]
 
 
-def answer(diagnosed: Entry, code: str) -> Message:
+def answer(diagnosed: Entry, op: Op, code: str) -> Message:
     """A reply that explains the faults of an exercise, and then gives `code`."""
     parts = []
     for change in diagnosed.changes:
-        fault = find_fault(change.fault)
         rows = [row for row in change.diff.split("\n") if not row.startswith("@@")]
         undone = [*("-" + row[1:] for row in rows if row[0] == "+"), *("+" + row[1:] for row in rows if row[0] == "-")]
         parts += [
-            f"{fault.hints[-1].format(line=change.line)} {fault.cause} {fault.fix}",
+            f"{change.hints[-1]} {change.sheet.cause} {change.sheet.fix}",
             fenced("\n".join(undone), "diff"),
         ]
-    return {"role": "assistant", "content": "\n\n".join([*parts, fenced(code, "python")])}
+    return {
+        "role": "assistant",
+        "content": "\n\n".join([*parts, *further_edits(diagnosed, op), fenced(code, "python")]),
+    }
 
 
 def feedback(verdict: Verdict, repeated: bool) -> Message:

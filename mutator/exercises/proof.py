@@ -9,6 +9,7 @@ from typing import Any
 from triton_mutate.base.errors import InternalError, UsageError
 from triton_mutate.grader.batch.pool import Graders
 from triton_mutate.grader.formats.candidate import Candidate, header
+from triton_mutate.grader.formats.known_ops import op_digest
 from triton_mutate.grader.formats.manifest import Change, Difficulty, Entry, Evidence
 from triton_mutate.grader.grade import Result
 from triton_mutate.grader.verdict import Outcome, Reason, Task, Verdict
@@ -51,6 +52,11 @@ class Draft:
         return apply_edits(self.op.source[:start], earlier).count("\n") + 2
 
 
+def drafts_of(op: Op, task: Task) -> list[Draft]:
+    faults = [fault for fault in all_faults().values() if fault.task is task]
+    return [Draft(op, (mutant,)) for mutant in find_mutants(Source(op.source), faults)]
+
+
 def require_sound_seeds(pool: Graders, ops: Sequence[Op]) -> None:
     for op, result in zip(
         ops, pool.grade_all([Candidate(op.source.encode(), op, Task.DEBUG) for op in ops]), strict=True
@@ -84,8 +90,7 @@ def prove(pool: Graders, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
 
 def save_timings(pool: Graders, op: Op) -> list[Timing]:
     """Time every speed mutant of an op on the GPU, and store the results beside its seed."""
-    faults = [fault for fault in all_faults().values() if fault.task is Task.OPTIMIZE]
-    measured = (_measure(pool, Draft(op, (mutant,))) for mutant in find_mutants(Source(op.source), faults))
+    measured = (_measure(pool, draft) for draft in drafts_of(op, Task.OPTIMIZE))
     if timings := [timing for timing in measured if timing]:
         write_timings(op, timings)
     return timings
@@ -133,6 +138,7 @@ def new_entry(op: Op, source: str, result: Result, **fields: Any) -> Entry:
         id=f"{op.name}-{hashlib.sha256(source.encode()).hexdigest()[:8]}",
         op=op.name,
         op_folder=None if op.built_in else str(op.folder),
+        op_digest=op_digest(op),
         target=result.target,
         triton=metadata.version("triton"),
         digest=result.digest,
@@ -142,7 +148,9 @@ def new_entry(op: Op, source: str, result: Result, **fields: Any) -> Entry:
 
 
 def _entry(draft: Draft, evidence: Evidence, result: Result) -> Entry:
-    changes = tuple(Change(mutant.fault.name, draft.line_of(mutant), mutant.diff) for mutant in draft.mutants)
+    changes = tuple(
+        Change(mutant.fault.name, draft.line_of(mutant), mutant.diff, mutant.fault.sheet) for mutant in draft.mutants
+    )
     return new_entry(
         draft.op,
         draft.candidate.source.decode(),

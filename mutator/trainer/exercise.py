@@ -1,19 +1,19 @@
 """What a learner can do with one exercise, in the loop or outside it."""
 
-import difflib
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.storage import write_atomically
+from triton_mutate.grader.formats.candidate import solution_of
+from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry, find_entry
 from triton_mutate.grader.formats.paths import EXERCISE_FILE
 from triton_mutate.grader.verdict import Outcome, Verdict
-from triton_mutate.mutator.exercises.readme import fenced
-from triton_mutate.mutator.fault_docs import facts
-from triton_mutate.mutator.faults import find_fault
+from triton_mutate.mutator.exercises.solution import explained_solution
 from triton_mutate.mutator.trainer.progress import Attempt, State, changing_progress, code_digest, read_progress
+from triton_mutate.seeds import Op
 
 _PORT_HINTS = (
     "Gluon is Triton with the layouts written out. Start from the layouts in the README.",
@@ -46,10 +46,8 @@ class Exercise:
     @property
     def hints(self) -> list[str]:
         """From vague to exact. Line numbers are those of the untouched file."""
-        each = [
-            [hint.format(line=change.line) for hint in find_fault(change.fault).hints] for change in self.entry.changes
-        ]
-        return list(itertools.chain(*zip(*each, strict=True))) or list(_PORT_HINTS)
+        by_change = [change.hints for change in self.entry.changes]
+        return list(itertools.chain(*zip(*by_change, strict=True))) or list(_PORT_HINTS)
 
     def take_hint(self) -> list[str]:
         """One more than last time, with the earlier ones."""
@@ -63,13 +61,19 @@ class Exercise:
         """The original fault and its sheet, as Markdown."""
         if not self.entry.solution:
             raise UsageError("a port has no stored solution")
-        rows = list(
-            difflib.unified_diff(self.entry.source.splitlines(), self.entry.solution.splitlines(), n=0, lineterm="")
-        )
-        undo = fenced("\n".join(row for row in rows[2:] if not row.startswith("@@")), "diff")
-        faults = [(change.line, find_fault(change.fault)) for change in self.entry.changes]
-        sheets = (f"**{fault.name}**, on line {line}. {fault.summary}\n\n{facts(fault)}" for line, fault in faults)
-        return "\n".join([*sheets, f"This undoes it:\n\n{undo}\n"])
+        return explained_solution(self.entry, self._op)
+
+    @property
+    def solved_source(self) -> str:
+        return solution_of(self.entry, self._op) if self._op else self.entry.solution
+
+    @property
+    def _op(self) -> Op | None:
+        """None for an own op that is not here or not trusted. The stored solution is then all that is known."""
+        try:
+            return op_of(self.entry, self.root)
+        except UsageError:
+            return None
 
     def note(self, source: bytes, verdict: Verdict) -> int | None:
         """Save an attempt. If it repeats one that failed, return that one's number."""

@@ -158,7 +158,7 @@ def test_rewards_from_exported_rows_and_many_threads(exercises, tmp_path):
     scores = rewards.trl_reward(
         prompts=None, completions=completions, ground_truth=[truth[each.id] for each, _ in cases]
     )
-    assert scores == [1.0, 0.0, 0.0, 0.5, None]
+    assert scores == [1.0, 0.0, 0.0, 0.0, None]
 
     def verl(case):
         return rewards.compute_score(
@@ -167,7 +167,7 @@ def test_rewards_from_exported_rows_and_many_threads(exercises, tmp_path):
 
     with ThreadPoolExecutor(8) as threads:
         found = list(threads.map(verl, cases * 3))
-    assert [each["score"] for each in found] == [1.0, 0.0, 0.0, 0.5, 0.0] * 3
+    assert [each["score"] for each in found] == [1.0, 0.0, 0.0, 0.0, 0.0] * 3
     assert {tuple(each) for each in found} == {("score", "passed", "correct", "judged")}
 
 

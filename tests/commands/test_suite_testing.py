@@ -257,11 +257,6 @@ def test_mutate_run(tmp_path, options, arguments, code, said):
     assert said in result.stdout + result.stderr
 
 
-def test_the_language_on_the_simulator():
-    result = pytest_in(ROOT / "tests" / "language", "--simulate-triton", ".")
-    assert result.returncode == 0, result.stdout
-
-
 @pytest.mark.gpu
 def test_the_language_on_the_gpu():
     """The same expectations hold on the hardware, so the simulator agrees with it."""

@@ -2,15 +2,16 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from triton_mutate.base.errors import UsageError
 
 Row = TypeVar("Row")
+Migration = Callable[[dict[str, Any]], dict[str, Any]]  # from a row of any earlier version to one of the present
 
 
 class _Versioned(msgspec.Struct):
@@ -20,11 +21,11 @@ class _Versioned(msgspec.Struct):
 class Journal(Generic[Row]):
     """JSON lines that only grow, so that a run can resume. After a kill or on a full disk, a row is whole or absent."""
 
-    def __init__(self, path: Path, kind: type[Row], version: int) -> None:
-        self.path, self._kind, self._version = path, kind, version
+    def __init__(self, path: Path, kind: type[Row], version: int, migrate: Migration | None = None) -> None:
+        self.path, self._kind, self._version, self._migrate = path, kind, version, migrate
 
     def __iter__(self) -> Iterator[Row]:
-        return read_rows(self.path, self._kind, self._version, may_be_torn=True)
+        return read_rows(self.path, self._kind, self._version, self._migrate, may_be_torn=True)
 
     def append(self, row: Row) -> None:
         with self.path.open("ab+", buffering=0) as file:
@@ -49,37 +50,44 @@ def _is_torn(line: bytes) -> bool:
     return False
 
 
-def read_rows(path: Path, kind: type[Row], version: int, may_be_torn: bool = False) -> Iterator[Row]:
+def read_rows(
+    path: Path, kind: type[Row], version: int, migrate: Migration | None = None, may_be_torn: bool = False
+) -> Iterator[Row]:
     """The rows of a file that this product wrote. A missing file has none."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(file, 1):
                 if not line.strip() or (may_be_torn and not line.endswith("\n") and _is_torn(line.encode())):
                     continue
-                yield decode(line, kind, version, f"{path}, line {number}")
+                yield decode(line, kind, version, f"{path}, line {number}", migrate)
     except FileNotFoundError:
         return
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
 
-def read_document(path: Path, kind: type[Row], version: int) -> Row | None:
+def read_document(path: Path, kind: type[Row], version: int, migrate: Migration | None = None) -> Row | None:
     """A JSON file that this product wrote, or None if there is none."""
-    return decode(path.read_text("utf-8-sig", "replace"), kind, version, str(path)) if path.exists() else None
+    return decode(path.read_text("utf-8-sig", "replace"), kind, version, str(path), migrate) if path.exists() else None
 
 
 def write_document(path: Path, document: object) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
-def decode(text: str, kind: type[Row], version: int, where: str) -> Row:
+def decode(text: str, kind: type[Row], version: int, where: str, migrate: Migration | None = None) -> Row:
     """One JSON object with a `version`. `where` names it in errors."""
     try:
-        if (found := msgspec.json.decode(text, type=_Versioned).version) != version:
+        found = msgspec.json.decode(text, type=_Versioned).version
+        if found == version:
+            return msgspec.json.decode(text, type=kind)
+        if not migrate or not 1 <= found < version:
             raise UsageError(f"{where} has format version {found}; upgrade triton-mutate to read it")
-        return msgspec.json.decode(text, type=kind)
+        return msgspec.convert(migrate(msgspec.json.decode(text)) | {"version": version}, kind)
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{where}: {error}") from None
+    except (LookupError, TypeError, AttributeError) as error:
+        raise UsageError(f"{where} is not as version {found} has it: {error!r}") from None
 
 
 def write_atomically(path: Path, content: bytes) -> None:

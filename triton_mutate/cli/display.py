@@ -39,11 +39,15 @@ def _label(text: str) -> Text:
 class Display:
     def __init__(self) -> None:
         self.console = Console(highlight=False, soft_wrap=True)
+        self._noted: set[str | None] = set()
 
     def line(self, verdict: Verdict, name: str) -> None:
         """One verdict among many."""
         detail = "" if verdict.verdict is Outcome.PASS else ": " + " ".join(verdict.message.split())
         self._heading(verdict, name, detail)
+        if verdict.note not in self._noted:
+            self._noted.add(verdict.note)
+            self.row("note", verdict.note)
 
     def result(
         self, result: Result, name: str, source: bytes, command: str | None = None, explain: bool = False
@@ -55,6 +59,7 @@ class Display:
             self.row(f"line {verdict.line}", lines[verdict.line - 1].decode(errors="replace").strip()[:500])
         self.row("case", verdict.case)
         self.row("config", verdict.config)
+        self.row("note", verdict.note)
         if diagnosis:
             self._map(diagnosis.map)
             self.row("pattern", diagnosis.pattern)

@@ -53,7 +53,7 @@ def hint(path: Path | None) -> None:
 
 @click.command()
 @_exercise_argument
-@click.option("--source", is_flag=True, help="Print the whole original file instead.")
+@click.option("--source", is_flag=True, help="Print the whole repaired file instead.")
 @terminal.reports_errors
 def solution(path: Path | None, source: bool) -> None:
     """Show the fault in the exercise at PATH, or in the course's current one. No file is changed."""
@@ -65,6 +65,6 @@ def solution(path: Path | None, source: bool) -> None:
     exercise = Exercise.at(path or _default())
     explanation = Markdown(printable(exercise.solution), hyperlinks=False)
     if source:
-        click.echo(printable(exercise.entry.solution), nl=False)
+        click.echo(printable(exercise.solved_source), nl=False)
     else:
         Console().print(explanation)

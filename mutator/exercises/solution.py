@@ -1,0 +1,32 @@
+"""The answer to an exercise, also when the op's seed has changed since the exercise was made."""
+
+import difflib
+
+from triton_mutate.grader.formats.candidate import solution_of
+from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.mutator.exercises.readme import fenced
+from triton_mutate.mutator.fault_docs import facts
+from triton_mutate.seeds import Op
+
+
+def explained_solution(entry: Entry, op: Op | None) -> str:
+    """Each fault with its sheet, and the edits that make the exercise pass, as Markdown."""
+    sheets = [
+        f"**{change.fault}**, on line {change.line}. {change.sheet.summary}\n\n{facts(change.sheet)}"
+        for change in entry.changes
+    ]
+    undo = f"This undoes it:\n\n{_diff(entry.source, entry.solution)}\n"
+    return "\n".join([*sheets, undo, *(further_edits(entry, op) if op else [])])
+
+
+def further_edits(entry: Entry, op: Op) -> list[str]:
+    """A paragraph on what today's seed has besides the repair, or none."""
+    today = solution_of(entry, op)
+    return [f"To meet the whole contract, change this too:\n\n{_diff(entry.solution, today)}"] * (
+        today != entry.solution
+    )
+
+
+def _diff(before: str, after: str) -> str:
+    rows = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm=""))
+    return fenced("\n".join(row for row in rows[2:] if not row.startswith("@@")), "diff")
