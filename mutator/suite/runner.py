@@ -147,7 +147,7 @@ class Runner:
 
         def outline(value: Any) -> Any:
             if isinstance(value, tuple | list):
-                return [outline(each) for each in value]
+                return [outline(item) for item in value]
             if isinstance(value, torch.Tensor):
                 storage = storages.setdefault(torch_api.storage_key(value.untyped_storage()), len(storages))
                 return storage, value.dtype, value.shape, value.stride(), value.storage_offset()

@@ -1,5 +1,6 @@
 """Runs a script on the simulator, as `python SCRIPT` would run it on a GPU."""
 
+import contextlib
 import os
 import runpy
 import sys
@@ -10,22 +11,51 @@ from pathlib import Path
 from triton_mutate.base import package
 from triton_mutate.base.text import printable
 from triton_mutate.capture.cuda import Gap
-from triton_mutate.live.simulation import LaunchFault
+from triton_mutate.live.session import Session
+from triton_mutate.live.simulation import LaunchFault, Live
 
 _OURS = tuple(f"{package.folder_of(name)}/" for name in ("cli", "live", "capture", "simulator", "ir", "base"))
+_FAULT, _UNVERIFIED = 1, 3
 
 
-def run_script(script: Path, arguments: Sequence[str]) -> int:
-    """Return the exit code. Call `simulate` first."""
+def run_script(session: Session, script: Path, arguments: Sequence[str]) -> int:
+    """Return the exit code, after the closing account on standard error."""
+    live, progress = session.live, session.show_progress()
+    try:
+        code = _run(live, script, arguments)
+    finally:
+        progress.stop()
+        for line in session.close(live.account):
+            _say(line)
+    is_partial = live.account.gaps or not live.account.launches
+    return code or (_UNVERIFIED if session.settings.strict and is_partial else 0)
+
+
+def _say(text: str) -> None:
+    """After what the script has printed, even if that is in a buffer."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()
+    print(printable(text), file=sys.stderr)
+
+
+def _run(live: Live, script: Path, arguments: Sequence[str]) -> int:
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
     try:
-        runpy.run_path(os.path.abspath(script), run_name="__main__")
+        try:
+            runpy.run_path(os.path.abspath(script), run_name="__main__")
+        except SystemExit as end:
+            if end.code:
+                raise
+        if live.from_threads:
+            raise live.from_threads[0]
     except (LaunchFault, Gap) as stop:
         frames = [frame for frame in traceback.extract_tb(stop.__traceback__) if _is_users(frame.filename)]
         launched = "".join(f"\nlaunched from {frame.filename}:{frame.lineno}" for frame in frames[-1:])
-        word, code = ("UNVERIFIED", 3) if isinstance(stop, Gap) else ("FAIL", 1)
-        print(printable(f"{word} {stop}{launched}"), file=sys.stderr)
+        if isinstance(stop, Gap):
+            live.account.note_gap(str(stop).partition("\n")[0])
+        word, code = ("UNVERIFIED", _UNVERIFIED) if isinstance(stop, Gap) else ("FAIL", _FAULT)
+        _say(f"{word} {stop}{launched}")
         return code
     except Exception as error:
         shown = traceback.TracebackException.from_exception(error)
@@ -36,4 +66,4 @@ def run_script(script: Path, arguments: Sequence[str]) -> int:
 
 
 def _is_users(file: str) -> bool:
-    return not file.startswith((*_OURS, "<")) and "/triton/runtime/" not in file
+    return not file.startswith((*_OURS, "<")) and not any(part in file for part in ("/triton/runtime/", "/torch/"))

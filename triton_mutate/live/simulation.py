@@ -1,36 +1,39 @@
 """Hands each launch of this process to the simulator."""
 
-import linecache
+import contextlib
 import math
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-import torch
 import triton.testing
 
 from triton_mutate.base.errors import CannotSimulate
-from triton_mutate.base.views import ITEM_SIZES, Argument, Descriptor, View
-from triton_mutate.capture import torch_api
-from triton_mutate.capture.arguments import describe, full_grid, view_of
+from triton_mutate.capture.arguments import full_grid
 from triton_mutate.capture.cuda import Gap, pretend_gpu
 from triton_mutate.capture.hardware import hardware_of
-from triton_mutate.capture.target import DEFAULT_TARGET, Target, grid_problem
+from triton_mutate.capture.saved_launch import MEMORY_BYTES
+from triton_mutate.capture.target import DEFAULT_TARGET, Target
 from triton_mutate.capture.trace import Kernel
+from triton_mutate.capture.triton_api.errors import SKIPPED_BY_TUNER
+from triton_mutate.capture.triton_api.interpreter import disable_interpreter
 from triton_mutate.capture.triton_api.launches import Tuning
+from triton_mutate.capture.triton_api.lowering import CompilerCache
 from triton_mutate.capture.tuning import Chooser
+from triton_mutate.live.accepting import Baseline, Tolerance, acceptance, has_comments
+from triton_mutate.live.account import Account
+from triton_mutate.live.configs import Rehearsal, describe_config, pattern_of
+from triton_mutate.live.launch import LiveLaunch, prepare_launch
+from triton_mutate.live.progress import Progress
+from triton_mutate.live.reporting import Reproducers, located, report_fault
+from triton_mutate.live.resources import Resources
 from triton_mutate.live.tensors import RealTensors
-from triton_mutate.simulator import messages
-from triton_mutate.simulator.arguments import bind, is_repeatable
+from triton_mutate.live.unwritten import unwritten_cause
 from triton_mutate.simulator.faults import Finding, KernelFault
-from triton_mutate.simulator.frame import Hardware, RunOptions
-from triton_mutate.simulator.kernel import Executable, load_executable
-from triton_mutate.simulator.memory import ADDRESS_BITS, Allocation
-from triton_mutate.simulator.views import flags_of
-
-_FIRST_BUFFER = 16  # so that no real address, which a table of pointers may hold, looks like one of the simulator's
+from triton_mutate.simulator.frame import RunOptions
 
 
 class LaunchFault(BaseException):
@@ -42,12 +45,26 @@ class LaunchFault(BaseException):
 
 
 class Live:
+    """As it starts, it does what judging a mutant needs. `session.py` turns on the rest."""
+
     def __init__(self, target: Target) -> None:
         self.target = target
         self.tensors = RealTensors()
         self.chooser = Chooser()
+        self.account = Account()
         self.whole_storage = False  # a view's bounds are those of its storage
+        self.thorough = False  # check every autotune config, and that each kernel fits in shared memory
+        self.baseline: Baseline | None = None
+        self.reproducers: Reproducers | None = None  # with these, a fault's cause is looked for too
+        self.progress: Progress | None = None
+        self.from_threads: list[BaseException] = []  # faults and gaps, which stop only the thread that met them
+        disable_interpreter()
         self.front_end = pretend_gpu(target, self, self.tensors, asserts=True)
+        self.compiler = CompilerCache(self.front_end, target)
+        self._resources = Resources(target, self.compiler)
+        self._rehearsal: Rehearsal | None = None
+        self._rehearsed: set[Hashable] = set()
+        self._lock = threading.RLock()  # launches run one after another, as on one stream
         self.tensors.spread()
         _skip_benchmarks()
 
@@ -64,82 +81,120 @@ class Live:
         pass
 
     def tune(self, tuning: Tuning) -> Any:
-        return self.chooser.tune(tuning)
+        __tracebackhide__ = True
+        with self._lock:
+            is_due = self.thorough and self.checks and len(tuning.configs) > 1 and self._rehearsal is None
+            if not is_due or (pattern := pattern_of(tuning)) in self._rehearsed:
+                return self.chooser.tune(tuning)
+            self._rehearsal = rehearsal = Rehearsal(tuning)
+            try:
+                result = self.chooser.tune(tuning)
+                if rehearsal.kernel:  # or nothing was launched
+                    self._note_config(rehearsal, tuning.tuner.best_config)
+                    rehearsal.run_others(tuning.tuner.best_config, partial(self._rehearse, tuning, rehearsal))
+                    self._rehearsed.add(pattern)
+            finally:
+                self._rehearsal = None
+            return result
+
+    def _rehearse(self, tuning: Tuning, rehearsal: Rehearsal, config: Any) -> None:
+        __tracebackhide__ = True
+        try:
+            with contextlib.suppress(*SKIPPED_BY_TUNER):
+                tuning.trial(config)
+                self._note_config(rehearsal, config)
+        except Gap as gap:
+            self.account.note_gap(f"a config of `{rehearsal.name}`: {str(gap).splitlines()[0]}")
+
+    def _note_config(self, rehearsal: Rehearsal, config: Any) -> None:
+        self.account.configs.add(f"{rehearsal.kernel}: {describe_config(config)}")
+
+    @property
+    def _other_config(self) -> Any:
+        """The config of the launch under way, if that is none of the program's own."""
+        return self._rehearsal and self._rehearsal.config
 
     def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None:
         __tracebackhide__ = True
-        storages: dict[torch.UntypedStorage, int] = {}
-
-        def view(tensor: torch.Tensor) -> View:
-            return view_of(tensor, storages.setdefault(tensor.untyped_storage(), _FIRST_BUFFER + len(storages)))
-
-        size = full_grid(grid)
-        if problem := grid_problem(size):
-            raise RuntimeError(f"Triton Error [CUDA]: {problem}")
-        with torch_api.no_function_modes():
-            described = [describe(each, view) for each in arguments]
         try:
-            executable = load_executable(kernel.ir)
-            if not (self.chooser.in_trial and is_repeatable(executable, described)):
-                self._run(executable, size, described, storages, hardware_of(kernel.options, self.target))
-        except (KernelFault, CannotSimulate) as stop:
-            place = f"{stop.file}:{stop.line}: " if stop.line else ""
-            text = "\n    " + linecache.getline(stop.file, stop.line).strip() if stop.file and stop.line else ""
-            if isinstance(stop, KernelFault):
-                message = f"{place}{stop.finding.kind}: {messages.describe(stop.finding)}{text}"
-                raise LaunchFault(stop.finding, message) from None
-            raise Gap(f"{place}{stop.message}{text}") from None
+            with self._lock:
+                self._launch(kernel, full_grid(grid), arguments)
+        except (LaunchFault, Gap) as stop:
+            if threading.current_thread() is not threading.main_thread():
+                self.from_threads.append(stop)
+            raise
 
-    def _run(
-        self,
-        kernel: Executable,
-        grid: tuple[int, int, int],
-        arguments: list[Argument],
-        storages: dict[Any, int],
-        hardware: Hardware,
-    ) -> None:
-        views: dict[int, dict[str, View]] = {}
-        for name, each in zip(kernel.module.entry.names, arguments, strict=True):
-            if isinstance(each, View | Descriptor):
-                view = each if isinstance(each, View) else each.base
-                views.setdefault(view.buffer, {})[name] = view
-        relocations = []
-        if kernel.makes_pointers:
-            for storage in list(self.tensors.exposed):
-                number = storages.setdefault(storage, _FIRST_BUFFER + len(storages))
-                relocations.append((storage.data_ptr(), storage.nbytes(), (number + 1) << ADDRESS_BITS))
-        allocations = {
-            number + 1: self._allocation(storage, views.get(number, {})) for storage, number in storages.items()
-        }
-        options = RunOptions(checks=self.checks, hardware=hardware, prints=True, relocations=relocations)
-        kernel.launch(grid, bind(kernel, arguments), allocations, options)
+    def _launch(self, kernel: Kernel, grid: tuple[int, int, int], arguments: list[Any]) -> None:
+        __tracebackhide__ = True
+        try:
+            self._resources.require_threads(kernel)
+            launch, storages = prepare_launch(kernel, grid, arguments, self.tensors.exposed, self.whole_storage)
+            if self.thorough and not self._other_config:
+                self._resources.require_memory(kernel)
+            if self.chooser.in_trial and launch.is_repeatable:
+                return
+            is_new = self._rehearsal is None or self._rehearsal.is_new(launch, storages)
+            if is_new or not self._other_config:
+                self._run(launch)
+        except CannotSimulate as gap:
+            raise Gap(located(gap, gap.message)) from None
 
-    def _allocation(self, storage: torch.UntypedStorage, views: dict[str, View]) -> Allocation:
-        with torch_api.no_function_modes():
-            data = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
-        unit = (
-            math.gcd(data.size, *(ITEM_SIZES[view.dtype] for view in views.values()))
-            if views
-            else math.gcd(data.size, 2)
-        )
-        first = next(iter(views.values()), None)
-        name = " or ".join(f"`{each}`" for each in views) or "a tensor"
-        allocation = Allocation(name, data, unit, view=first)
-        if (
-            self.checks
-            and not self.whole_storage
-            and not any(_spans_storage(view, data.size) for view in views.values())
-            and views
-        ):
-            allocation.inside = allocation.new_flags(np.bool_)
-            for view in views.values():
-                flags_of(allocation, allocation.inside, view)[...] = True
-        return allocation
+    def _run(self, launch: LiveLaunch) -> None:
+        __tracebackhide__ = True
+        options = RunOptions(checks=self.checks, hardware=hardware_of(launch.kernel.options, self.target))
+        if has_comments(launch.executable.module) or (self.baseline and self.baseline.mentions(launch.name)):
+            tolerance = Tolerance(partial(self._accepts, launch))
+            options = replace(options, observers=[tolerance], exact_products=launch.executable.stores_products)
+        before = None
+        if self.reproducers and sum(content.size for content in launch.memory.values()) <= MEMORY_BYTES:
+            # What a kernel only writes has no bearing on its faults, and what it only reads stays as it is.
+            before = launch.with_copies(buffer for buffer, use in launch.uses.items() if not use.is_repeatable)
+        watchers = [self.progress] if self.progress else []
+        try:
+            self._resources.require_grid(launch.kernel, launch.grid)
+            launch.run(replace(options, prints=not self._other_config, observers=[*watchers, *options.observers]))
+        except (KernelFault, RuntimeError) as error:
+            if self._other_config:  # asked only now, since it is slow: the autotuner skips a config that is too large
+                self._resources.require_memory(launch.kernel)
+            if not isinstance(error, KernelFault):
+                raise
+            self._count(launch)
+            raise self._stop(launch, error, before, options) from None
+        finally:
+            if self.progress:
+                self.progress.end_launch()
+        if not self.chooser.in_trial:
+            self._count(launch)
 
+    def _count(self, launch: LiveLaunch) -> None:
+        if math.prod(launch.grid) and not self._other_config:
+            self.account.launches += 1
+            self.account.kernels.add(launch.identity)
 
-def _spans_storage(view: View, nbytes: int) -> bool:
-    """Whether a kernel may reach all of a view's storage. A view of one element is the way to pass a bare address."""
-    return view.numel == 1 or math.prod(view.distinct_shape) * ITEM_SIZES[view.dtype] == nbytes
+    def _accepts(self, launch: LiveLaunch, fault: KernelFault) -> bool:
+        report = report_fault(fault, launch.name)
+        report.accepted = acceptance(report, self.baseline)
+        if report.accepted:
+            self.account.note_fault(report)
+        return report.accepted is not None
+
+    def _stop(
+        self, launch: LiveLaunch, fault: KernelFault, before: LiveLaunch | None, options: RunOptions
+    ) -> BaseException:
+        report = report_fault(fault, launch.name)
+        text = located(fault, f"{report.kind}: {report.message}")
+        if self._accepts(launch, fault):
+            return Gap(f"the launch cannot go on past an accepted finding: {text}")
+        notes = []
+        if config := self._other_config:
+            notes.append(f"This is under an autotune config that a GPU may pick: {describe_config(config)}.")
+        if before and self.checks and (cause := unwritten_cause(before, options, fault)):
+            notes.append(cause)
+        report.message = "\n".join([report.message, *notes])
+        if self.reproducers:
+            notes.append(self.reproducers.save(report, before))
+        self.account.note_fault(report)
+        return LaunchFault(fault.finding, "\n".join([text, *notes]))
 
 
 def _skip_benchmarks() -> None:
@@ -156,11 +211,18 @@ def _skip_benchmarks() -> None:
     triton.testing.Mark.run = skip
 
 
-@cache
-def _start(target: Target) -> Live:
-    return Live(target)
+_started: list[Live] = []
+
+
+def is_simulating() -> bool:
+    return bool(_started)
 
 
 def simulate(target: Target | None = None) -> Live:
-    """From now on, run this process's CUDA tensors on the CPU and its kernels on the simulator."""
-    return _start(target or DEFAULT_TARGET)
+    """From now on, run this process's CUDA tensors on the CPU and its kernels on the simulator.
+
+    The first call decides the target, and later ones return the same object.
+    """
+    if not _started:
+        _started.append(Live(target or DEFAULT_TARGET))
+    return _started[0]

@@ -1,0 +1,68 @@
+"""Turns what stopped a launch into what the user is told."""
+
+import linecache
+import shlex
+import tempfile
+from pathlib import Path
+
+from triton_mutate.base.errors import LocatedError
+from triton_mutate.capture.saved_launch import MEMORY_BYTES, CannotSave, capture_launch
+from triton_mutate.capture.target import DEFAULT_TARGET, Target
+from triton_mutate.capture.triton_api.lowering import CompilerCache
+from triton_mutate.live.account import ReportedFault
+from triton_mutate.live.launch import LiveLaunch
+from triton_mutate.simulator import messages
+from triton_mutate.simulator.faults import KernelFault
+
+
+def _code_at(stop: LocatedError) -> str:
+    return linecache.getline(stop.file, stop.line).strip() if stop.file and stop.line else ""
+
+
+def located(stop: LocatedError, message: str) -> str:
+    """A message between its place and that line's text."""
+    code = _code_at(stop)
+    return (f"{stop.file}:{stop.line}: " if stop.line else "") + message + f"\n    {code}" * bool(code)
+
+
+def report_fault(fault: KernelFault, kernel: str) -> ReportedFault:
+    kind, message = fault.finding.kind.value, messages.describe(fault.finding)
+    return ReportedFault(kind, kernel, fault.file, fault.line, _code_at(fault), message)
+
+
+class Reproducers:
+    """Saves the first launch that shows each fault."""
+
+    def __init__(self, folder: Path | None, target: Target, compiler: CompilerCache) -> None:
+        """With no `folder`, a temporary one is made when it is first needed."""
+        self._folder, self._target, self._compiler = folder, target, compiler
+        self._saved: dict[str, Path] = {}
+
+    def save(self, fault: ReportedFault, before: LiveLaunch | None) -> str:
+        """Returns a sentence. `before` has the memory that the launch began with, unless that was too large."""
+        try:
+            if fault.key not in self._saved:
+                self._saved[fault.key] = self._write(before)
+        except (CannotSave, OSError) as error:
+            return f"There is no reproducer: {error}."
+        fault.reproducer = str(self._saved[fault.key] / "replay.py")
+        options = f"--target {self._target.name} " * (self._target is not DEFAULT_TARGET)
+        options += "--bounds storage " * bool(before and before.whole_storage)
+        return f"To reproduce it: mutate run {options}{shlex.quote(fault.reproducer)}"
+
+    def _write(self, launch: LiveLaunch | None) -> Path:
+        if launch is None:
+            raise CannotSave(f"its tensors hold more than {MEMORY_BYTES >> 20} MiB")
+        if len(launch.memory) > len({view.buffer for _, _, view in launch.views()}):
+            raise CannotSave("the kernel may follow addresses to tensors that are not its arguments")
+        if (origin := self._compiler.origins.get(launch.kernel.key)) is None:
+            raise CannotSave("the kernel was not compiled from its source")
+        saved = capture_launch(origin, launch.kernel, self._target, launch.grid, launch.arguments, launch.memory)
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="triton-mutate-"))
+        folder = self._folder / f"{saved.call.kernel[:100]}-{saved.digest[:10]}"
+        try:
+            saved.save(folder)
+        except OSError:
+            if not (folder / "replay.py").exists():  # or it is this very launch, perhaps with the user's edits
+                raise
+        return folder
