@@ -14,6 +14,7 @@ from triton_mutate.capture.trace import Call, Copy, Data, Fill, Kernel, Launch, 
 from triton_mutate.capture.triton_api.compiler import load_kernel
 from triton_mutate.grader.gpu.jobs import Binary, Faulted, SanitizerJob
 from triton_mutate.grader.verdict import Reason
+from triton_mutate.simulator.memory import ADDRESS_BITS
 
 POISON = 0xFF  # a NaN in every float type
 
@@ -43,19 +44,19 @@ def prepare(
 
 
 def run_check(job: SanitizerJob) -> list[np.ndarray] | Faulted:
-    buffers = [torch.full((each.nbytes,), POISON, dtype=torch.uint8, device="cuda") for each in job.call.buffers]
+    buffers = [torch.full((buffer.nbytes,), POISON, dtype=torch.uint8, device="cuda") for buffer in job.call.buffers]
     for buffer, (view, content) in zip(buffers, job.inputs, strict=False):
         shape = view.distinct_shape
         values = torch.frombuffer(bytearray(content), dtype=getattr(torch, view.dtype))
         tensor_of(buffer, msgspec.structs.replace(view, shape=shape)).copy_(values.view(shape))
     for number, kept in job.kept.items():
         buffers[number].copy_(torch.from_numpy(kept))
-    before = [each.clone() for each in buffers[: len(job.inputs)]]
+    before = [buffer.clone() for buffer in buffers[: len(job.inputs)]]
     prepare(job.call, buffers, job.binaries)()
     torch.cuda.synchronize()
     if not all(map(torch.equal, before, buffers)):
         return Faulted(Reason.INPUT_MODIFIED, "on the GPU, an input was changed")
-    return [each.cpu().numpy() for each in buffers[len(before) :]]
+    return [buffer.cpu().numpy() for buffer in buffers[len(before) :]]
 
 
 def _action(step: Step, buffers: list[torch.Tensor], binaries: dict[Kernel, Binary]) -> Callable[[], Any]:
@@ -68,14 +69,25 @@ def _action(step: Step, buffers: list[torch.Tensor], binaries: dict[Kernel, Bina
             return TensorDescriptor(
                 tensor(value.base), list(value.shape), list(value.strides), [16] * len(value.shape), padding
             )
+        if isinstance(value, int):
+            return relocated(value)
         return tensor(value) if isinstance(value, View) else value
+
+    def relocated(value: int) -> int:
+        """The real address, if `value` is the simulator's for a place in one of the step's pointees."""
+        for view in step.pointees if isinstance(step, Launch | Data) else ():
+            if 0 <= (offset := value - ((view.buffer + 1) << ADDRESS_BITS)) <= buffers[view.buffer].numel():
+                return buffers[view.buffer].data_ptr() + offset
+        return value
 
     match step:
         case Launch(kernel, grid, arguments):
             return partial(_load(binaries[kernel])[grid], *map(argument, _without_extents(arguments)))
         case Fill(target, value):
             return partial(tensor(target).fill_, value)
-        case Data(target, content):
+        case Data(target, content, pointees):
+            if pointees:
+                content = np.array([*map(relocated, np.frombuffer(content, np.int64).tolist())], np.int64).tobytes()
             values = torch.frombuffer(bytearray(content or bytes(8)), dtype=getattr(torch, target.dtype))
             return partial(tensor(target).copy_, values[: target.numel].reshape(target.shape).cuda())
         case Copy(target, source):
@@ -89,12 +101,12 @@ def _action(step: Step, buffers: list[torch.Tensor], binaries: dict[Kernel, Bina
 def _without_extents(arguments: tuple[Argument, ...]) -> list[Argument]:
     """Triton's launcher adds a descriptor's shape and strides itself."""
     kept, skip = [], 0
-    for each in arguments:
+    for argument in arguments:
         if skip:
             skip -= 1
         else:
-            kept.append(each)
-            skip = 2 * len(each.shape) if isinstance(each, Descriptor) else 0
+            kept.append(argument)
+            skip = 2 * len(argument.shape) if isinstance(argument, Descriptor) else 0
     return kept
 
 

@@ -1,128 +1,94 @@
 """Tensors with shapes and strides but no values, and the steps that torch's ops on them amount to."""
 
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from triton_mutate.base import limits
-from triton_mutate.base.views import View
-from triton_mutate.capture import torch_api
-from triton_mutate.capture.arguments import dtype_name, view_of
-from triton_mutate.capture.cuda import Gap
-from triton_mutate.capture.placement import CudaTensors
-from triton_mutate.capture.trace import Buffer, Call, Copy, Data, Fill, Step, Sum
-from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE
+from triton_mutate.capture import streams, torch_api
+from triton_mutate.capture.gaps import Gap
+from triton_mutate.capture.placement import CudaTensors, check_one_device, names_cuda
+from triton_mutate.capture.trace import Copy, Sum
+from triton_mutate.grader.sandbox.indexing import Selection
+from triton_mutate.grader.sandbox.storages import Storages, check_size, current_line
 
+__all__ = ["NotTriton", "RandomInputs", "Tape", "ValuelessTensors", "current_line"]
+
+_Tensor: Any = torch.Tensor
 _META = torch.device("meta")
 # torch's own C++ takes these apart into allocations, views, fills and copies.
 _COMPOSITES = frozenset(
     """
     empty_like empty_permuted zeros zeros_like ones ones_like full full_like new_empty new_empty_strided new_zeros
-    new_ones new_full clone _to_copy constant_pad_nd repeat stack
+    new_ones new_full clone _to_copy constant_pad_nd repeat stack fill zero copy block_diag diag_embed slice_scatter
+    select_scatter _foreach_zero_ _foreach_copy_ resize_as_ permute_copy transpose_copy t_copy expand_copy slice_copy select_copy
     """.split()
 )
-_VIEWS_IN_PLACE = frozenset("_unsafe_view t_ transpose_ squeeze_ unsqueeze_ as_strided_ detach_".split())
+_VIEWS_IN_PLACE = frozenset("_unsafe_view t_ transpose_ squeeze_ unsqueeze_ as_strided_ detach_ resize_ set_".split())
+_HOST_READS = ("_local_scalar_dense", "_to_copy", "equal", "is_nonzero")
+_UNIFORM = ("empty", "zeros", "ones", "full")
+_BLANK = 0xFB  # every byte of a host tensor that nothing has written
 
 
 class NotTriton(BaseException):
     """Work that torch would have to do on the inputs' values. `except Exception` must not hide it, so it is not one."""
 
 
-def current_line() -> int | None:
-    """The line of the candidate that is running."""
-    frame: Any = sys._getframe()
-    while frame and frame.f_code.co_filename != CANDIDATE_FILE:
-        frame = frame.f_back
-    return frame.f_lineno if frame else None
+class RandomInputs(Gap):
+    """The sign of a self-test."""
 
 
-@dataclass(eq=False)
-class _Storage:
-    meta: torch.UntypedStorage
-    dtype: str
-    line: int | None
-    address: int
-    # While a storage is `known`, its values depend on no input, and these writes are all that has happened to it.
-    known: bool = True
-    writes: list[tuple[torch.Tensor, Any]] = field(default_factory=list)
-
-
-class Tape(torch_api.DispatchMode):
+class Tape(Storages, torch_api.DispatchMode):
     """Turns the torch ops of one call after another into steps."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.steps: list[Step] = []
         self.loading = True
-        self._storages: dict[int, _Storage] = {}
-        self._numbers: dict[_Storage, int] = {}
-        self._earlier: dict[_Storage, int] = {}
+        self.resume: Callable[[], Any] = contextlib.nullcontext  # makes the modes active again, for the user's code
         self._handlers: dict[str, Callable[..., Any]] = {
             "fill_": self._fill,
             "zero_": lambda target: self._fill(target, 0),
             "copy_": self._copy,
+        }
+        self._on_data: dict[str, Callable[..., Any]] = {  # for when the first argument's values are not known
             "cat": self._cat,
+            "sum": self._sum,
+            "flip": self._flip,
+            "roll": self._roll,
+            "index": self._index,
+            "index_select": lambda source, dim, index, out=None: self._index(source, _along(source, dim, index), out),
+            "index_put_": self._index_put,
+            "index_copy_": lambda target, dim, index, new: self._index_put(target, _along(target, dim, index), new),
+            "index_fill_": lambda target, dim, index, new: self._index_put(target, _along(target, dim, index), new),
+            "gather": lambda source, dim, index, out=None, **_: self._index(source, self._everywhere(dim, index), out),
+            "scatter_": self._scatter,
+            "masked_fill_": self._masked_fill,
         }
 
-    def begin(self, inputs: list[torch.Tensor], follows: bool) -> None:
-        """Start a call. Unless it `follows` one on the same inputs, kept buffers start as the host left them."""
-        self._earlier = self._numbers if follows else {}
-        self._numbers, self.steps = {}, []
-        for tensor in inputs:
-            self._earlier.pop(self._storage(tensor), None)
-            self.view(tensor)
-
-    def end(self, outputs: list[torch.Tensor]) -> Call:
-        views = tuple(self.view(tensor) for tensor in outputs)
-        buffers = (Buffer(each.meta.nbytes(), each.dtype, each.line, self._earlier.get(each)) for each in self._numbers)
-        return Call(tuple(buffers), tuple(self.steps), views)
-
-    def add(self, step: Step) -> None:
-        if len(self.steps) == limits.STEPS:
-            raise Gap(f"the launcher makes more than {limits.STEPS} launches, fills and copies in one call")
-        self.steps.append(step)
-
-    def view(self, tensor: torch.Tensor) -> View:
-        """Describe a tensor for a step. From here on, its values are the trace's business."""
-        storage = self._storage(tensor)
-        storage.known = False
-        if storage not in self._numbers:
-            self._numbers[storage] = len(self._numbers)
-            for target, value in () if storage in self._earlier else storage.writes:
-                self._add_write(target, value)
-        view = view_of(tensor, self._numbers[storage])
-        if view.end > storage.meta.nbytes():
-            raise RuntimeError(
-                f"a view of shape {view.shape} and strides {view.strides} is out of bounds for its storage"
-            )
-        return view
-
-    def address(self, tensor: torch.Tensor) -> int:
-        return self._storage(tensor).address + int(tensor.storage_offset()) * tensor.element_size()
-
-    def _storage(self, tensor: torch.Tensor) -> _Storage:
-        key = torch_api.storage_key(meta := tensor.untyped_storage())
-        if key not in self._storages:
-            address = 2**60 + (len(self._storages) << 40)  # aligned, and far from any address of the simulator
-            self._storages[key] = _Storage(meta, dtype_name(tensor.dtype), current_line(), address)
-        return self._storages[key]
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.namespace not in ("aten", "prim", "prims", "profiler") or torch_api.has_python_cuda_kernel(func):
+            with torch_api.no_function_modes():
+                tensors = torch_api.tensors_in((args, kwargs))
+                key = "CUDA" if any(tensor.is_meta for tensor in tensors) else "CPU"
+            if key == "CUDA" or func.namespace != "aten":
+                with self.resume():
+                    return torch_api.kernel_of(func, key)(*args, **kwargs or {})
         with torch_api.no_function_modes():
             return self._dispatch(func, args, kwargs or {})
 
     def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__
-        tensors = [tensor for tensor in torch_api.tensors_in((args, kwargs)) if tensor.is_meta]
+        given = torch_api.tensors_in((args, kwargs))
+        tensors = [tensor for tensor in given if tensor.is_meta]
         device = kwargs.get("device")
         if not tensors and device != _META:
-            return func(*args, **kwargs)
+            return _on_host(func, name, given, args, kwargs)
         if name in ("empty", "empty_strided"):
             result = func(*args, **kwargs)
-            self._storage(result)
+            self.storage(result)
             return result
         if torch_api.is_always_composite(func):
             return self._decompose(func, args, kwargs)
@@ -130,135 +96,286 @@ class Tape(torch_api.DispatchMode):
             return func(*args, **kwargs)
         if name in _COMPOSITES and device in (None, _META):
             return self._decompose(func, args, kwargs)
-        if name in self._handlers and "out" not in kwargs:
+        if len(tensors) < len(given):
+            check_one_device(func, args, kwargs, lambda tensor: tensor.is_meta)
+        if name in self._handlers:
             return self._handlers[name](*args, **kwargs)
-        if self.loading and torch.Tag.nondeterministic_seeded in func.tags:
-            raise NotTriton("a self-test draws random inputs")
-        if all(map(self._is_known, tensors)):
+        is_random = torch.Tag.nondeterministic_seeded in func.tags
+        if self.loading and is_random:
+            raise RandomInputs("there is no stand-in for random tensors that are made on import")
+        replaced = (
+            args[0] if is_random and name.endswith("_") and not self.storage(args[0]).traced else kwargs.get("out")
+        )
+        read = [tensor for tensor in tensors if tensor is not replaced]
+        is_move = name.rstrip("_") in ("cat", "index_put", "index_copy", "index_fill", "masked_fill")
+        if all(map(self.is_known, read)) and not (is_move and any(map(self._is_large_or_traced, read))):
             return self._compute(func, args, kwargs)
-        if name == "sum" and "out" not in kwargs:
-            return self._sum(*args, **kwargs)
-        if name in ("_local_scalar_dense", "_to_copy", "equal", "is_nonzero"):
+        if name in self._on_data:
+            return self._on_data[name](*args, **kwargs)
+        if f"{name}_" in self._on_data and not kwargs:
+            return self._on_data[f"{name}_"](self._copy(torch.empty_like(args[0]), args[0]), *args[1:])
+        if name in _HOST_READS:
             raise NotTriton("the launcher reads a tensor's values on the host")
         raise NotTriton(f"the launcher calls torch's `{name}` on data")
+
+    def _is_large_or_traced(self, tensor: torch.Tensor) -> bool:
+        """Whether fills and copies describe a change to it better than all of its values would."""
+        return self.storage(tensor).traced or tensor.numel() > 2**12
 
     def _decompose(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         with self:
             return torch_api.run_composite(func, *args, **kwargs)
 
-    def _is_known(self, tensor: torch.Tensor) -> bool:
-        return not tensor.is_meta or (self._storage(tensor).known and bool(self._storage(tensor).writes))
-
     def _fill(self, target: torch.Tensor, value: Any) -> torch.Tensor:
         if isinstance(value, torch.Tensor):
             return self._copy(target, value)
         torch.empty((), dtype=target.dtype).fill_(value)  # raises what torch raises for a value that does not fit
-        return self._write(target, value)
+        return self.write(target, value)
 
     def _copy(self, target: torch.Tensor, source: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
         expanded = source.expand(target.shape)
-        if self._is_known(source):
-            values = self._values(source).to(target.dtype)
-            if not target.is_meta:
-                return target.copy_(values)
-            return self._write(target, values.item() if values.numel() == 1 else values.expand(target.shape))
-        if not target.is_meta:
+        is_large = source.is_meta and source.untyped_storage().nbytes() > limits.CONSTANT_BYTES
+        if target.is_meta and (is_large or not self.is_known(source)):
+            self.add(Copy(self.view(target), self.view(expanded), current_line()))
+        elif not self.is_known(source):
             raise NotTriton("the launcher reads a tensor's values on the host")
-        self.add(Copy(self.view(target), self.view(expanded), current_line()))
+        elif not target.is_meta:
+            target.copy_(self.values(source))
+        elif (value := _only_value(values := self.values(source))) is None:
+            self.write(target, values.to(target.dtype).expand(target.shape))
+        elif not (hasattr(values.untyped_storage(), "blank") and (value.view(torch.uint8) == _BLANK).all()):
+            self.write(target, value.to(target.dtype).item())
+        if target.is_meta != source.is_meta and not non_blocking:
+            streams.current_stream().synchronize()
         return target
 
-    def _cat(self, tensors: list[torch.Tensor], dim: int = 0) -> torch.Tensor:
+    def _cat(self, tensors: list[torch.Tensor], dim: int = 0, out: torch.Tensor | None = None) -> torch.Tensor:
+        dtype = torch.cat([torch.empty(0, dtype=tensor.dtype) for tensor in tensors]).dtype
+        tensors = [tensor for tensor in tensors if tensor.shape != (0,)] or tensors
         sizes = [tensor.shape[dim] for tensor in tensors]
         shape = list(tensors[0].shape)
         shape[dim] = sum(sizes)
-        dtype = torch.cat([torch.empty(0, dtype=tensor.dtype) for tensor in tensors]).dtype
-        result = torch.empty(shape, dtype=dtype, device=_META)
+        result = _result(shape, dtype, out)
         for part, tensor in zip(result.split(sizes, dim), tensors, strict=True):
             if part.shape != tensor.shape:
                 raise RuntimeError(f"Sizes of tensors must match except in dimension {dim}")
             self._copy(part, tensor)
         return result
 
-    def _sum(self, source: torch.Tensor, dims: Any = None, keepdim: bool = False, dtype: Any = None) -> torch.Tensor:
+    def _sum(
+        self, source: torch.Tensor, dims: Any = None, keepdim: bool = False, dtype: Any = None, out: Any = None
+    ) -> torch.Tensor:
+        summed = torch.empty([1] * source.dim(), dtype=source.dtype).sum(dims, dtype=dtype)  # checks the axes
         axes = [axis % max(source.dim(), 1) for axis in dims or range(source.dim())]
-        shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-        result = torch.empty(shape, dtype=torch.empty(0, dtype=source.dtype).sum(dtype=dtype).dtype, device=_META)
-        self.add(Sum(self.view(result), self.view(source), current_line()))
-        return result if keepdim else result.squeeze(axes)
+        kept = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
+        shape = kept if keepdim else [size for axis, size in enumerate(kept) if axis not in axes]
+        result = _result(shape, summed.dtype, out)
+        self.add(Sum(self.view(result.view(kept)), self.view(source), current_line()))
+        return result
 
-    def _write(self, target: torch.Tensor, value: Any) -> torch.Tensor:
-        """Give `target` one number, or the values of a real tensor."""
-        if torch.is_tensor(value):
-            _check_size(value.numel() * value.element_size())
-            value = value.clone()
-        storage = self._storage(target)
-        if storage.known:
-            storage.writes.append((target.detach(), value))
-        else:
-            self._add_write(target, value)
+    def _flip(self, source: torch.Tensor, dims: Sequence[int]) -> torch.Tensor:
+        for dim in dims:
+            source = self._index(source, _along(source, dim, torch.arange(source.shape[dim]).flip(0)))
+        return source
+
+    def _roll(self, source: torch.Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> torch.Tensor:
+        if not dims:
+            flat = self._copy(_result(source.shape, source.dtype), source).view(-1)
+            return self._roll(flat, shifts, [0]).view(source.shape)
+        for shift, dim in zip(shifts, dims, strict=True):
+            source = self._cat(list(source.tensor_split([-shift % max(source.shape[dim], 1)], dim))[::-1], dim)
+        return source
+
+    def _select(self, tensor: torch.Tensor, indices: Sequence[Any]) -> Selection:
+        if not all(index is None or self.is_known(index) for index in indices):
+            raise NotTriton("the launcher indexes a tensor with data, which is a kernel's job")
+        return Selection(tensor, [None if index is None else self.values(index) for index in indices])
+
+    def _index(self, source: torch.Tensor, indices: Sequence[Any], out: torch.Tensor | None = None) -> torch.Tensor:
+        selection = self._select(source, indices)
+        result = _result(selection.shape, source.dtype, out)
+        for part, target in selection.paired_with(result):
+            self._copy(target, part)
+        return result
+
+    def _index_put(self, target: torch.Tensor, indices: Sequence[Any], new: Any, accumulate: bool = False) -> Any:
+        if accumulate:
+            raise NotTriton("the launcher calls torch's `index_put_` to add up data")
+        selection = self._select(target, indices)
+        new = new if torch.is_tensor(new) else torch.tensor(new, dtype=target.dtype)
+        new = new.view(new.shape[max(new.dim() - len(selection.shape), 0) :])
+        for part, source in selection.paired_with(new.expand(selection.shape)):
+            self._copy(part, source, non_blocking=True)
         return target
 
-    def _add_write(self, target: torch.Tensor, value: Any) -> None:
-        view = self.view(target)
-        self.add(Data(view, _bytes(value)) if torch.is_tensor(value) else Fill(view, value))
+    def _everywhere(self, dim: int, index: torch.Tensor) -> list[torch.Tensor]:
+        """An index of `gather` or `scatter`, as one for each axis."""
+        if self.is_known(index):
+            check_size(index.numel() * index.element_size())
+        indices = [
+            torch.arange(size).view(-1, *[1] * (index.dim() - axis - 1)) for axis, size in enumerate(index.shape)
+        ]
+        indices[dim] = index
+        return indices
 
-    def _values(self, tensor: torch.Tensor) -> torch.Tensor:
-        """A known tensor, as a real one."""
-        if not tensor.is_meta:
-            return tensor
-        storage = self._storage(tensor)
-        _check_size(storage.meta.nbytes())
-        real = torch.full((storage.meta.nbytes(),), 255, dtype=torch.uint8).untyped_storage()
+    def _scatter(self, target: torch.Tensor, dim: int, index: torch.Tensor, new: Any, reduce: Any = None) -> Any:
+        new = new[tuple(map(slice, index.shape))] if torch.is_tensor(new) else new
+        return self._index_put(target, self._everywhere(dim, index), new, accumulate=reduce is not None)
 
-        def over(like: torch.Tensor) -> torch.Tensor:
-            return torch.empty(0, dtype=like.dtype).set_(real, like.storage_offset(), like.shape, like.stride())
-
-        for target, value in storage.writes:
-            over(target)[...] = value
-        return over(tensor)
+    def _masked_fill(self, target: torch.Tensor, mask: torch.Tensor, value: Any) -> torch.Tensor:
+        if not self.is_known(mask):
+            raise NotTriton("the launcher calls torch's `masked_fill` on data")
+        mask = self.values(mask.view(*[1] * (target.dim() - mask.dim()), *mask.shape))
+        mask.expand(target.shape)  # raises what torch raises
+        if mask.numel() == 1:
+            return self._fill(target, value) if mask.item() else target
+        found = mask.nonzero().unbind(1)
+        return self._index_put(
+            target, [index if size != 1 else None for index, size in zip(found, mask.shape, strict=True)], value
+        )
 
     def _compute(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Run an op that depends on no input for real."""
         originals: dict[int, torch.Tensor] = {}
 
         def real(tensor: torch.Tensor) -> torch.Tensor:
-            values = self._values(tensor)
+            values = self.values(tensor)
             originals[id(values)] = tensor
             return values
 
+        stays = kwargs.get("device") in (None, _META)
+        args, kwargs = torch_api.map_tensors(real, (args, kwargs | ({"device": "cpu"} if "device" in kwargs else {})))
+        result = func(*args, **kwargs)
+        for changed in torch_api.mutated_arguments(func, args, kwargs):
+            self.write(
+                originals[id(changed)].resize_(changed.shape) if "out" in kwargs else originals[id(changed)], changed
+            )
+
         def stand_in(values: torch.Tensor) -> torch.Tensor:
-            if id(values) in originals:  # changed in place
-                return self._write(originals[id(values)], values)
-            return self._write(
+            if id(values) in originals:
+                return originals[id(values)]
+            return self.write(
                 torch.empty_strided(values.shape, values.stride(), dtype=values.dtype, device=_META), values
             )
 
-        stays = kwargs.get("device") in (None, _META)
-        args, kwargs = torch_api.map_tensors(real, (args, kwargs | ({"device": "cpu"} if "device" in kwargs else {})))
-        try:
-            result = func(*args, **kwargs)
-        except RuntimeError as error:
-            if "allocate memory" in str(error):
-                _check_size(limits.SANDBOX_MEMORY_BYTES)
-            raise
         return torch_api.map_tensors(stand_in, result) if stays else result
 
 
 class ValuelessTensors(CudaTensors):
-    """Adds what meta tensors lack: addresses, and a refusal to be read that reaches no dispatch mode."""
+    """Adds what meta tensors lack: addresses, values from Python, and a refusal to be read that reaches no mode."""
 
     def __init__(self, tape: Tape) -> None:
         super().__init__("meta")
-        self._answers[torch.Tensor.data_ptr] = tape.address
-        self._answers[torch.Tensor.tolist] = lambda tensor: tensor.cpu().tolist()
-        self._answers[torch.Tensor.__format__] = lambda tensor, spec: "nan" if spec else repr(tensor)
-        self._answers[torch.Tensor.__repr__] = lambda tensor, **_: f"tensor(..., size={tuple(tensor.shape)})"
+        self._tape, tape.resume = tape, self.active
+        self._answers[_Tensor.data_ptr] = tape.address
+        self._answers[_Tensor.tolist] = lambda tensor: tensor.cpu().tolist()
+        self._answers[_Tensor.numpy] = self._answers[_Tensor.__array__] = _numpy
+        self._answers[_Tensor.__format__] = lambda tensor, spec: "nan" if spec else repr(tensor)
+        self._answers[_Tensor.__repr__] = lambda tensor, **_: f"tensor(..., size={tuple(tensor.shape)})"
+        self._answers[_Tensor.new_tensor] = self._new_tensor
+        self._answers[_Tensor.new] = self._new
+        self._answers[_Tensor.__getitem__] = lambda tensor, index: tensor[_as_tensors(index)]
+        self._answers[_Tensor.__setitem__] = _set_item
+
+    def take_over(self) -> None:
+        super().take_over()
+        streams.Event.milliseconds = 1.0  # a launcher that tunes itself computes with times, and none is ever shown
+        storages: Any = torch.UntypedStorage
+        real, device = storages.data_ptr, storages.device.__get__
+
+        def address(storage: torch.UntypedStorage) -> int:
+            return next((start for start, meta in self._addressed() if meta is storage), None) or real(storage)
+
+        storages.data_ptr = address
+        storages.device = property(lambda storage: streams.CUDA if device(storage) == _META else device(storage))
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        with self._tape, super().active():
+            yield
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Values that go from Python straight to a meta tensor reach no dispatch mode.
+        if func in (torch.tensor, torch.as_tensor, torch.asarray) and kwargs:
+            device, data = kwargs.get("device"), args[0] if args else kwargs.get("data")
+            if (names_cuda(device) or device == _META) and not isinstance(data, torch.Tensor):
+                values = func(*torch_api.map_tensors(_Tensor.cpu, args), **kwargs | {"device": "cpu"})
+                return super().__torch_function__(_Tensor.to, types, (values, device))
+        return super().__torch_function__(func, types, args, kwargs)
+
+    def _admit(self, tensor: torch.Tensor) -> bool:
+        if super()._admit(tensor) and not tensor.is_meta:
+            raise Gap("there is no stand-in for pinned memory as a kernel's argument")
+        return tensor.is_meta
+
+    def _addressed(self) -> Sequence[tuple[int, torch.UntypedStorage]]:
+        return self._tape.addressed()
+
+    def _new_tensor(self, like: torch.Tensor, data: Any, **options: Any) -> torch.Tensor:
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.__torch_function__(torch.tensor, (), (data,), {"dtype": like.dtype, "device": _META} | given)
+
+    def _new(self, like: torch.Tensor, *args: Any) -> torch.Tensor:
+        is_size = not args or isinstance(args[0], int | torch.Size)
+        return like.new_empty(*args or (0,)) if is_size else self._new_tensor(like, *args)
 
 
-def _check_size(nbytes: int) -> None:
-    if nbytes > limits.CONSTANT_BYTES:
-        raise Gap(f"the launcher computes a tensor of more than {limits.CONSTANT_BYTES >> 20} MiB with torch")
+def _on_host(func: Any, name: str, given: list[torch.Tensor], args: Any, kwargs: dict[str, Any]) -> Any:
+    """A host tensor of one value may be of any size, as long as it is only moved to the GPU."""
+    if not func.is_view and any(hasattr(tensor.untyped_storage(), "is_large") for tensor in given):
+        if name == "clone":  # as in pinning it
+            return args[0]
+        check_size(limits.SANDBOX_MEMORY_BYTES)
+    if name not in _UNIFORM or "out" in kwargs:
+        return func(*args, **kwargs)
+    is_large = math.prod(args[0]) * (kwargs.get("dtype") or torch.float32).itemsize > 4 * limits.CONSTANT_BYTES
+    result = func([1] * len(args[0]) if is_large else args[0], *args[1:], **kwargs)
+    storage = result.untyped_storage()
+    if name == "empty":
+        storage.fill_(_BLANK)
+        storage.blank = True
+    if is_large:
+        storage.is_large = True
+        return result.as_strided(args[0], [0] * len(args[0]))
+    return result
 
 
-def _bytes(values: torch.Tensor) -> bytes:
-    return values.contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+def _only_value(values: torch.Tensor) -> torch.Tensor | None:
+    """The value of all of a real tensor's elements, if they have the same."""
+    distinct = values[tuple(slice(None if stride else 1) for stride in values.stride())].reshape(-1)
+    if not distinct.numel():
+        return None
+    raw = distinct.clone(memory_format=torch.contiguous_format).view(torch.uint8).view(distinct.numel(), -1)
+    return raw[0].view(values.dtype) if (raw == raw[0]).all() else None
+
+
+def _result(shape: Sequence[int], dtype: torch.dtype, out: torch.Tensor | None = None) -> torch.Tensor:
+    if out is None:
+        return torch.empty(shape, dtype=dtype, device=_META)
+    return out if out.shape == tuple(shape) else out.resize_(shape)
+
+
+def _along(tensor: torch.Tensor, dim: int, index: torch.Tensor) -> list[torch.Tensor | None]:
+    return [*[None] * range(tensor.dim())[dim], index.view(-1)]
+
+
+def _as_tensors(index: Any) -> Any:
+    """Lists in an index become tensors on the host."""
+    if isinstance(index, tuple):
+        return tuple(map(_as_tensors, index))
+    if isinstance(index, list | range) and not any(isinstance(part, slice | torch.Tensor | None) for part in index):
+        return torch.tensor(index, dtype=None if len(index) else torch.int64, device="cpu")
+    return torch.as_tensor(index, device="cpu") if type(index).__name__ == "ndarray" else index
+
+
+def _set_item(tensor: torch.Tensor, index: Any, value: Any) -> None:
+    if isinstance(value, int | float):
+        value = torch.full((), value, dtype=tensor.dtype, device=_META)
+    tensor[_as_tensors(index)] = value
+
+
+def _numpy(tensor: torch.Tensor, *args: Any, force: bool = False, **options: Any) -> Any:
+    values = tensor.cpu()
+    if not force:
+        raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
+    return values.numpy(force=True)

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import triton
 
 from triton_mutate.base.views import ITEM_SIZES, Argument, Descriptor, View
-from triton_mutate.capture.cuda import Gap
+from triton_mutate.capture.gaps import Gap
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -38,7 +37,6 @@ def describe(value: Any, view: Callable[[torch.Tensor], View]) -> Argument:
 
 
 def _tensor(value: Any) -> torch.Tensor:
-    tensor = value.base if isinstance(value, triton.TensorWrapper) else value
-    if not isinstance(tensor, torch.Tensor):
+    if not isinstance(value, torch.Tensor):
         raise Gap(f"there is no stand-in for a kernel argument of type {type(value).__name__}")
-    return tensor
+    return value

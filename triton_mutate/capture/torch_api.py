@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,14 @@ no_function_modes = torch._C.DisableTorchFunction
 @contextlib.contextmanager
 def no_modes() -> Iterator[None]:
     with no_function_modes(), torch._C._DisableTorchDispatch():
+        yield
+
+
+@contextlib.contextmanager
+def function_mode(mode: Any) -> Iterator[None]:
+    """Have a mode active, and only once."""
+    is_active = mode in torch.overrides._get_current_function_mode_stack()
+    with torch._C._EnableTorchFunction(), contextlib.nullcontext() if is_active else mode:
         yield
 
 
@@ -52,6 +61,22 @@ def run_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(key, *args, **kwargs)
 
 
+def has_python_cuda_kernel(op: Any) -> bool:
+    namespace, _, name = op.name().partition("::")
+    return f"{namespace}/{name}/CUDA" in torch.library._impls
+
+
+def kernel_of(op: Any, key: str) -> Function:
+    """The kernel that an op now has for the device `key`."""
+    return partial(torch.library.get_kernel(op, key).call_boxed, torch._C.DispatchKeySet(getattr(_KEYS, key)))
+
+
+def mutated_arguments(op: Any, args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    """The tensors that an op writes to."""
+    values = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
+    return tensors_in([values.get(argument.name) for argument in op._schema.arguments if argument.is_write])
+
+
 def default_device() -> torch.device | None:
     return torch.utils._device.CURRENT_DEVICE
 
@@ -68,20 +93,26 @@ def redirect_default_device(redirect: Callable[[Any], torch.device | None]) -> N
     context.__init__ = start_elsewhere
 
 
-def skip_cuda_start_up() -> None:
-    """torch starts CUDA for any `device="cuda"`, before a mode can change that. Inductor's code asks for a stream."""
+def replace_cuda_internals(raw_stream: Callable[..., int]) -> None:
+    """torch starts CUDA for any `device="cuda"`, before a mode can change that. The rest is for Inductor's code."""
+
+    def allocator(**options: Any) -> Function:
+        return lambda size, stride, dtype: torch.empty_strided(size, stride, dtype=dtype, **options)
+
+    internals: Any = torch._C
     torch.cuda._lazy_init = lambda: None
-    torch._C._cuda_getCurrentRawStream = lambda device: 0
-
-
-def replace_device_guard(guard: type) -> None:
-    torch.cuda._DeviceGuard = guard  # type: ignore[misc, assignment]
+    internals._cuda_getCurrentRawStream = raw_stream
+    internals._cuda_getDevice = lambda: 0
+    internals._cuda_clearCublasWorkspaces = lambda: None
+    guards = internals._dynamo.guards
+    guards._empty_strided_cuda = allocator(device="cuda")
+    guards._empty_strided_cpu = allocator(device="cpu")
+    guards._empty_strided_cpu_pinned = allocator(device="cpu", pin_memory=True)
 
 
 def call_custom_ops_directly() -> None:
-    """On meta tensors, a custom op would skip its function."""
-    custom_op: Any = torch.library.CustomOpDef
-    custom_op.__call__ = lambda op, *args, **kwargs: op._init_fn(*args, **kwargs)
+    """Leave out dynamo, which a custom op imports on its first call."""
+    torch._disable_dynamo = lambda fn=None, recursive=True: fn or (lambda fn: fn)  # type: ignore[assignment]
 
 
 def wrap_backward(wrap: Callable[[Function], Function]) -> None:

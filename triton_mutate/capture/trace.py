@@ -55,6 +55,7 @@ class Launch(Record, frozen=True):
     arguments: tuple[Argument, ...]  # one for each parameter of the IR
     line: Line = None
     trial: bool = False  # one of the autotuner's timing runs
+    pointees: tuple[View, ...] = ()  # as in `Data`, for addresses that are passed as integers
 
 
 class Fill(Record, frozen=True):
@@ -62,11 +63,12 @@ class Fill(Record, frozen=True):
     value: bool | int | float
 
 
-class Data(Record, frozen=True):
+class Data(Record, frozen=True, omit_defaults=True):
     """Values that the launcher computed from no input."""
 
     target: View
     content: bytes
+    pointees: tuple[View, ...] = ()  # the buffers whose addresses are among the values, as the simulator has them
 
 
 class Copy(Record, frozen=True):
@@ -132,6 +134,8 @@ class Trace(Record, frozen=True):
 
 
 def views(step: Step) -> Iterator[View]:
+    if isinstance(step, Launch | Data):
+        yield from step.pointees
     if isinstance(step, Launch):
         for argument in step.arguments:
             if isinstance(argument, View | Descriptor):
@@ -147,7 +151,9 @@ def validate(trace: Trace, inputs: list[View]) -> None:
     earlier: tuple[Buffer, ...] = ()
     for call in trace.calls:
         given = [(view.end, view.dtype) for view in inputs]
-        _require([(each.nbytes, each.dtype) for each in call.buffers[: len(inputs)]] == given, "the inputs changed")
+        _require(
+            [(buffer.nbytes, buffer.dtype) for buffer in call.buffers[: len(inputs)]] == given, "the inputs changed"
+        )
         for buffer in call.buffers:
             _require(buffer.dtype in ITEM_SIZES, "a buffer has an unknown dtype")
             if buffer.kept is not None:
@@ -165,8 +171,9 @@ def validate(trace: Trace, inputs: list[View]) -> None:
 
 def _is_well_formed(step: Step) -> bool:
     match step:
-        case Data(target, content):
-            return len(content) == target.numel * ITEM_SIZES[target.dtype]
+        case Data(target, content, pointees):
+            size = ITEM_SIZES[target.dtype]
+            return len(content) == target.numel * size and (size == 8 or not pointees)
         case Copy(target, source):
             return target.shape == source.shape
         case Sum(target, source):

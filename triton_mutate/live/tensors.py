@@ -86,11 +86,6 @@ class RealTensors(CudaTensors):
 
         custom_op.register_kernel = register_kernel
         _move_autocast_to_cpu()
-        generator: Any = torch.Generator
-        on_cpu = type(generator)(
-            "Generator", (generator,), {"__new__": lambda cls, device="cpu": generator.__new__(cls)}
-        )
-        torch.Generator = on_cpu  # type: ignore[misc]
 
     def _within(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

@@ -34,7 +34,7 @@ def explain_compile_error(error: BaseException, file: str) -> tuple[str, int | N
         return str(error), None
     if not isinstance(error, CompilationError):
         return None
-    functions = [each for each in gc.get_objects() if type(each) is JITFunction]
+    functions = [thing for thing in gc.get_objects() if type(thing) is JITFunction]
     starts = {
         fn.src: fn.starting_line_number + len(fn.raw_src) - len(fn.src.splitlines())
         for fn in functions

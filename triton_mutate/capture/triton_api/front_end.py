@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+from triton.backends.nvidia.compiler import get_ptxas
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 
 from triton_mutate.capture.trace import Kernel, Options
@@ -16,6 +17,8 @@ def preload() -> None:
     """Import what a process's first launch would, so that processes forked from this one need not."""
     for name in ("triton.experimental.gluon", "triton.tools.tensor_descriptor"):
         importlib.import_module(name)
+    for capability in (80, 100):  # Triton asks each of its two assemblers once, and a sandbox may run no program
+        get_ptxas(capability)
 
 
 def flat_parameters(text: str, types: Any, values: Any, path: tuple[int, ...] = ()) -> Iterator[tuple[Any, Any]]:

@@ -84,7 +84,7 @@ def capture_launches(handler: LaunchHandler, driver: Any, handle: Callable[..., 
 
         if not warmup:
             launch(grid(bound) if callable(grid) else grid, list(bound.values()))
-        return handle(kernel, launch)
+        return handle(fn.__name__, kernel, launch)
 
     JITFunction.run = run
     Autotuner.run = lambda tuner, *args, **kwargs: handler.tune(Tuning(tuner, args, kwargs))
