@@ -24,7 +24,8 @@ _COMPOSITES = frozenset(
     """
     empty_like empty_permuted zeros zeros_like ones ones_like full full_like new_empty new_empty_strided new_zeros
     new_ones new_full clone _to_copy constant_pad_nd repeat stack fill zero copy block_diag diag_embed slice_scatter
-    select_scatter _foreach_zero_ _foreach_copy_ resize_as_ permute_copy transpose_copy t_copy expand_copy slice_copy select_copy
+    select_scatter _foreach_zero_ _foreach_copy_
+    resize_as_ permute_copy transpose_copy t_copy expand_copy slice_copy select_copy
     """.split()
 )
 _VIEWS_IN_PLACE = frozenset("_unsafe_view t_ transpose_ squeeze_ unsqueeze_ as_strided_ detach_ resize_ set_".split())
