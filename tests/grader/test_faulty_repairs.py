@@ -207,7 +207,7 @@ FAULTY = {
         "while start",
         edited("vector_add/while_persistent", "start += tl.num_programs(0) * BLOCK", "start += 0"),
     ),
-    "lock_never_released": ("timeout", "while", edited("row_sum/spin_lock", "    tl.atomic_xchg(lock, 0)\n", "")),
+    "lock_never_released": ("deadlock", "while", edited("row_sum/spin_lock", "    tl.atomic_xchg(lock, 0)\n", "")),
 }
 
 

@@ -23,11 +23,16 @@ class Use(enum.Flag):
         return self in (Use.NONE, Use.READ, Use.WRITE)
 
 
-_USES = {
+USES = {
     "tt.load": Use.READ,
     "tt.descriptor_load": Use.READ,
+    "tt.descriptor_gather": Use.READ,
     "tt.store": Use.WRITE,
     "tt.descriptor_store": Use.WRITE,
+    "tt.descriptor_scatter": Use.WRITE,
+    "tt.atomic_load": Use.ATOMIC,
+    "tt.atomic_poll": Use.ATOMIC,
+    "tt.atomic_store": Use.ATOMIC,
     "tt.atomic_rmw": Use.ATOMIC,
     "tt.atomic_cas": Use.ATOMIC,
     "tt.descriptor_reduce": Use.ATOMIC,
@@ -47,14 +52,14 @@ def parameter_uses(module: Module) -> dict[int, Use]:
 
     roots = {name: index for index, name in enumerate(module.entry.blocks[0].arguments)} | {"anywhere": ANYWHERE}
     uses: dict[int, Use] = defaultdict(lambda: Use.NONE)
-    for op in (op for op in module.ops if op.name in _USES):
+    for op in (op for op in module.ops if op.name in USES):
         seen, pending = set(), [op.operands[0]]
         while pending:
             if (name := pending.pop()) not in seen:
                 seen.add(name)
                 pending += sources[name]
         for name in seen & roots.keys():
-            uses[roots[name]] |= _USES[op.name]
+            uses[roots[name]] |= USES[op.name]
     return uses
 
 
@@ -72,6 +77,6 @@ def _flows(op: Operation, module: Module) -> Iterator[tuple[str, str]]:
         if op.name == "tt.call":
             yield from zip(module.functions[op.symbol or ""].blocks[0].arguments, op.operands, strict=True)
     elif op.name == "tt.make_tensor_descriptor" or (
-        op.name not in _USES and any(kind.pointer or kind.descriptor for kind in op.types)
+        op.name not in USES and any(kind.pointer or kind.descriptor for kind in op.types)
     ):
         yield from ((name, source) for name in op.results for source in op.operands)

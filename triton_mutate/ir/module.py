@@ -56,6 +56,7 @@ class Operation:
     regions: list[list["Block"]] = field(default_factory=list)
     file: str | None = None
     line: int | None = None
+    fused: "Operation | None" = None  # the multiplication that this addition or subtraction is fused with
 
     @cached_property
     def captured(self) -> frozenset[str]:

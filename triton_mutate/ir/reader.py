@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from triton_mutate.base.errors import CannotSimulate
 from triton_mutate.ir.attributes import read_attributes, read_constant
+from triton_mutate.ir.fusion import mark_fused
 from triton_mutate.ir.module import Block, Function, Module, Operation, Successor, Type
 from triton_mutate.ir.text import is_gluon, unescape
 
@@ -115,6 +116,9 @@ def _read_op(line: str, strings: list[str]) -> tuple[Operation, str]:
     elif name in ("tt.func", "tt.call"):
         symbol = text.partition("@")[2].partition("(")[0]
         op.symbol = strings[0] if symbol == '""' else symbol
+    elif name == "tt.dot_scaled":
+        for side, operand in zip(("lhs", "rhs"), text.split(", "), strict=False):
+            op.attributes[f"{side}_scale"] = " scale " in operand
     elif name.startswith("cf."):
         op.successors = tuple(Successor(label, passed.count("%")) for label, passed in _SUCCESSOR.findall(text))
     return op, text
@@ -133,6 +137,9 @@ def _close_regions(op: Operation, text: str, strings: list[str]) -> None:
     op.types += _signature(text)
     if op.name == "scf.if" and len(op.regions) == 1:
         op.regions.append([Block()])
+    for region in op.regions:
+        for block in region:
+            mark_fused(block)
 
 
 def _parameters(text: str) -> list[Type]:

@@ -1,5 +1,6 @@
 """Carries out loads, stores and atomics, and shows each to the observers."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from triton_mutate.base.errors import CannotSimulate, Unsupported
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.ir.module import Operation
+from triton_mutate.simulator.choices import shuffled
 from triton_mutate.simulator.faults import (
     KernelFault,
     MisalignedPointer,
@@ -71,7 +73,10 @@ class Access:
             if isinstance(combine, np.ufunc) and not wanted:
                 combine.at(memory, elements.reshape(-1), *picked)
             else:
-                old = _one_by_one(memory, elements.reshape(-1), combine, picked)
+                width = math.prod(active.shape[1:])
+                rows, lanes = np.divmod(active.positions().reshape(-1), width)
+                turns = rows * width + shuffled(width, self._launch.options.seed)[lanes]  # a tile's lanes have no order
+                old = _one_by_one(memory, elements.reshape(-1), turns, combine, picked)
                 result = active.place(old.reshape(elements.shape), result)
             self._finish_write(access)
         return result
@@ -142,11 +147,15 @@ class Access:
 
 
 def _one_by_one(
-    memory: np.ndarray, elements: np.ndarray, combine: Callable[..., np.ndarray], operands: list[np.ndarray]
+    memory: np.ndarray,
+    elements: np.ndarray,
+    turns: np.ndarray,
+    combine: Callable[..., np.ndarray],
+    operands: list[np.ndarray],
 ) -> np.ndarray:
-    """Apply updates in order. Each round takes the next update of every element."""
+    """Apply updates in the order of their `turns`. Each round takes the next update of every element."""
     old = np.empty(len(elements), memory.dtype)
-    order = elements.argsort(kind="stable")
+    order = np.lexsort((turns, elements))
     turn = np.arange(len(order)) - elements[order].searchsorted(elements[order])
     for lanes in np.split(order[turn.argsort(kind="stable")], np.bincount(turn).cumsum()[:-1]):
         old[lanes] = memory[elements[lanes]]

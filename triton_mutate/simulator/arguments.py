@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from triton_mutate.base.views import ITEM_SIZES, Argument, Descriptor, View
+from triton_mutate.ir.dtypes import bits
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.ir.module import Type
 from triton_mutate.simulator.kernel import Executable
 from triton_mutate.simulator.memory import ADDRESS_BITS
-from triton_mutate.simulator.ops.memory import descriptor
+from triton_mutate.simulator.ops.descriptors import descriptor
 from triton_mutate.simulator.values import Pointers, Value
 
 
@@ -30,6 +31,8 @@ def _value(kind: Type, argument: Argument) -> Value:
         case None:
             return Pointers(np.zeros(1, np.int64))
     with np.errstate(all="ignore"):
+        if kind.element == "bf16":  # Triton's launcher drops the low bits
+            return (bits(np.array([argument], np.float32)) >> 16).astype(np.uint16).view(kind.dtype)
         return np.array([argument]).astype(kind.dtype)
 
 

@@ -4,18 +4,18 @@ Everything that can hold a loop is a generator, which yields when its program wa
 """
 
 import inspect
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from triton_mutate.base.errors import CannotSimulate, LocatedError, Unsupported
 from triton_mutate.ir.module import Block, Operation
 from triton_mutate.simulator.frame import BUILDERS, Frame, Run
 from triton_mutate.simulator.observer import Observer
+from triton_mutate.simulator.scheduler import Waiting
 from triton_mutate.simulator.values import Value
 
-Waiting = Generator[None, None, Any]
-# An op, what runs it, whether that may wait, the observers that watch it, and the values that die with it.
-_Step = tuple[Operation, Run, bool, list[int], list[str]]
+# An op, the values that it takes, what runs it, whether that may wait, who watches it, and the values that die with it.
+_Step = tuple[Operation, list[str], Run, bool, list[int], list[str]]
 _TERMINATORS = frozenset(
     """
     scf.yield scf.condition tt.return tt.reduce.return tt.scan.return tt.map_elementwise.return cf.br cf.cond_br
@@ -31,9 +31,9 @@ def run_block(block: Block, frame: Frame, arguments: Sequence[Value] = ()) -> Wa
     steps, returned = launch.plans[block]
     values.update(zip(block.arguments, arguments, strict=True))
     launch.hooks.call("on_block", block, frame)
-    for op, run, waits, watchers, dead in steps:
+    for op, inputs, run, waits, watchers, dead in steps:
         try:
-            operands = [values[name] for name in op.operands]
+            operands = [values[name] for name in inputs]
             result = run(frame, *operands)
             if waits:
                 values.update(zip(op.results, (yield from result), strict=True))
@@ -42,7 +42,8 @@ def run_block(block: Block, frame: Frame, arguments: Sequence[Value] = ()) -> Wa
             elif op.results:
                 values.update(zip(op.results, result, strict=True))
             for number in watchers:
-                launch.observers[number].after_op(op, frame, operands, [values[name] for name in op.results])
+                results = [values[name] for name in op.results]
+                launch.observers[number].after_op(op, frame, operands[: len(op.operands)], results)
         except LocatedError as error:
             if error.line is None:
                 error.file, error.line = op.file, op.line
@@ -71,10 +72,11 @@ def _plan(block: Block, observers: Sequence[Observer]) -> tuple[list[_Step], lis
     needed, steps = set(returned), []
     for op in reversed(ops[:-1] if last else ops):
         run = _build(op)
-        used = {*op.operands, *op.captured}
+        inputs = op.operands + (op.fused.operands if op.fused else [])
+        used = {*inputs, *op.captured}
         watchers = [number for number, observer in enumerate(observers) if observer.watches(op)]
         dead = [*(used.union(op.results) & local) - needed]
-        steps.append((op, run, inspect.isgeneratorfunction(run), watchers, dead))
+        steps.append((op, inputs, run, inspect.isgeneratorfunction(run), watchers, dead))
         needed |= used
     return steps[::-1], returned
 

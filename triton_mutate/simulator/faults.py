@@ -16,6 +16,7 @@ class FaultKind(enum.StrEnum):
     INPUT_MODIFIED = "input_modified"
     RUNTIME_ERROR = "runtime_error"
     TIMEOUT = "timeout"
+    DEADLOCK = "deadlock"
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,10 @@ class OutsideView(BadElement):
     kind = FaultKind.OUT_OF_BOUNDS
 
 
+class DescriptorOutsideView(OutsideView):
+    """A store through a tensor descriptor, which may reach past the descriptor's own shape."""
+
+
 class UnwrittenElement(BadElement):
     kind = FaultKind.UNINITIALIZED
 
@@ -106,6 +111,7 @@ class RacingAccess:
     lane: Lane  # its index is into the flattened tile
     use: Use
     line: int | None
+    every_warp: bool = False  # it loads a scalar, which each warp does for itself
 
 
 @dataclass(frozen=True)
@@ -135,12 +141,38 @@ class FailedAssertion(Finding):
     message: str
 
 
+@dataclass(frozen=True)
+class NotCommutative(Finding):
+    result: float
+    swapped: float
+
+
+class NegativeDescriptorOffset(Finding):
+    pass
+
+
 class MisalignedDescriptor(Finding):
     pass
 
 
 class MisalignedDescriptorOffset(Finding):
     pass
+
+
+@dataclass(frozen=True)
+class Deadlock(Finding):
+    kind = FaultKind.DEADLOCK
+    lane: Lane
+    waiting: int  # how many programs do
+    unstarted: int  # how many cannot start until one of those ends
+
+
+@dataclass(frozen=True)
+class PlainWait(Finding):
+    """A loop waits for memory to change, through loads that are neither atomic nor volatile."""
+
+    kind = FaultKind.DEADLOCK
+    lane: Lane
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from triton_mutate.simulator.values import Value, of_programs
 
 if TYPE_CHECKING:
     from triton_mutate.simulator.kernel import Executable
+    from triton_mutate.simulator.scheduler import Scheduler
 
 # An op is implemented by a builder. It reads the op's attributes once, and returns the function that runs it:
 # `run(frame, *operands)`, which returns the result, or a sequence of them if the op has not exactly one.
@@ -38,7 +39,9 @@ class Hardware:
     num_warps: int = 4
     fp_fusion: bool = True
     capability: int = 90
-    resident_programs: int = 4096  # how many the GPU runs at once, so a wait for a later one never ends
+    resident_programs: int = 4096  # how many are sure to run at once, so a wait for a later one may never end
+    # Before Triton 3.8, `tl.histogram` counts a value modulo its number of bins, or modulo this if that is more.
+    histogram_period: int | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class LaunchState:
     observers: Sequence[Observer]
     hooks: Hooks
     plans: dict[Block, Any]  # how to run each block under such observers, worked out on first use
+    scheduler: "Scheduler"
 
     def program_ids(self, program: int) -> tuple[int, ...]:
         x, y, z = self.grid

@@ -1,7 +1,6 @@
 """A kernel, ready to run: what can be known of it beforehand, and the order in which its programs run."""
 
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -9,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from triton_mutate.ir.memory_effects import ANYWHERE, Use, parameter_uses
+from triton_mutate.ir.concurrency import Concurrency
+from triton_mutate.ir.memory_effects import ANYWHERE, USES, Use, parameter_uses
 from triton_mutate.ir.module import Block, Function, Module, Operation, walk
 from triton_mutate.ir.reader import read_module
 from triton_mutate.simulator import ops
-from triton_mutate.simulator.blocks import Waiting, finish, run_block
+from triton_mutate.simulator.blocks import finish, run_block
 from triton_mutate.simulator.checks import all_checks
+from triton_mutate.simulator.choices import program_groups
 from triton_mutate.simulator.faults import FaultKind, KernelFault
 from triton_mutate.simulator.frame import Frame, LaunchState, RunOptions
 from triton_mutate.simulator.memory import Allocation, owner_of
 from triton_mutate.simulator.observer import Hooks
+from triton_mutate.simulator.scheduler import Scheduler, Waiting
 from triton_mutate.simulator.values import Pointers, Value
 
 _BATCH_LANES = 2**17  # how much of the grid runs at once: enough to hide Python's cost, little enough for the cache
@@ -28,23 +30,22 @@ class Executable:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._plans: dict[tuple[type, ...], dict[Block, Any]] = {}  # by the kinds of observer
-        used = {name for op in module.ops for name in op.operands}
-        atomics = [op for op in module.ops if op.name.startswith("tt.atomic")]
-        self.wanted_atomics = {op for op in atomics if not used.isdisjoint(op.results)}
-        self.waits: set[Operation] = set()  # loops that may wait for another program
-        self.polls: set[Operation] = set()  # and the ops in them that look at memory to find out
-        for loop in (op for op in module.ops if op.name == "scf.while"):
-            inside = [op for region in loop.regions for op in walk(region)]
-            if polls := {op for op in inside if op in self.wanted_atomics or op.attributes.get("isVolatile")}:
-                self.waits.add(loop)
-                self.polls |= polls
-        self.synchronizes = bool(self.wanted_atomics or self.polls)
+        self.concurrency = Concurrency(module)
+        self.synchronizes = self.concurrency.synchronizes
         names = {op.name for op in module.ops}
-        self.stores_products = "tt.dot" in names and not names.isdisjoint(["tt.store", "tt.descriptor_store"])
+        self.stores_products = bool(names & {"tt.dot", "tt.dot_scaled"}) and Use.WRITE in map(USES.get, names)
         self.makes_pointers = "tt.int_to_ptr" in names
         uses = parameter_uses(module)
         self.parameter_uses = [uses[index] for index in range(len(module.entry.parameters))]
         self.stray_uses = uses[ANYWHERE]  # through pointers that may lead anywhere
+
+    @cached_property
+    def only_reduced(self) -> set[str]:
+        """The values that are only reduced, whole and by themselves, so the order of their lanes does not matter."""
+        taken: dict[bool, set[str]] = {True: set(), False: set()}
+        for op in self.module.ops:
+            taken[op.name == "tt.reduce" and len(op.operands) == len(op.types[0].shape) == 1].update(op.operands)
+        return taken[True] - taken[False]
 
     def _uses(self, arguments: Sequence[Value], allocations: dict[int, Allocation]) -> dict[Allocation, Use]:
         """How a launch may use each allocation."""
@@ -56,20 +57,21 @@ class Executable:
                     uses[allocation] |= self.parameter_uses[index]
         return uses
 
-    def _one_by_one(self, frame: Frame, arguments: Sequence[Value]) -> Iterator[Waiting]:
+    def _one_by_one(self, frame: Frame, arguments: Sequence[Value]) -> Iterator[tuple[int, Waiting]]:
         """Run programs in step up to where they may first wait, and yield the rest of each one."""
         opening, rest = self._parts
         finish(run_block(opening, frame, arguments))
-        for row in range(len(frame.programs)):
-            yield ops.control.run_function(rest, frame.narrowed(np.array([row]), frame.values), ())
+        for row, program in enumerate(frame.programs.tolist()):
+            yield program, ops.control.run_function(rest, frame.narrowed(np.array([row]), frame.values), ())
 
     @cached_property
     def _parts(self) -> tuple[Block, Function]:
         first, *others = self.module.entry.blocks
+        waits = self.concurrency.waits
         may_wait = (
-            any(inner in self.waits or inner.name == "tt.call" for inner in walk([Block(ops=[op])])) for op in first.ops
+            any(inner in waits or inner.name == "tt.call" for inner in walk([Block(ops=[op])])) for op in first.ops
         )
-        cut = next((index for index, waits in enumerate(may_wait) if waits), len(first.ops) - 1)
+        cut = next((index for index, found in enumerate(may_wait) if found), len(first.ops) - 1)
         opening = Block(arguments=first.arguments, ops=[*first.ops[:cut], Operation("cf.br")])
         return opening, Function([], [Block(ops=first.ops[cut:]), *others])
 
@@ -109,41 +111,37 @@ class Executable:
         count, resident = math.prod(grid), options.hardware.resident_programs
         elements = sum(allocation.units for allocation in allocations.values())
         observers = [*(check() for check in (all_checks() if options.checks else ())), *options.observers]
+        scheduler = Scheduler()
+        observers += [scheduler] if self.concurrency.waits else []
         plans = self._plans.setdefault(tuple(map(type, observers)), {})
         most_iterations = 10_000 + 2 * (elements + min(count, resident))
-        state = LaunchState(self, grid, allocations, uses, most_iterations, options, observers, Hooks(observers), plans)
+        state = LaunchState(
+            self, grid, allocations, uses, most_iterations, options, observers, Hooks(observers), plans, scheduler
+        )
         state.hooks.call("on_launch", state)
 
         programs = range(count) if only is None else only
         batch = max(1, min(_BATCH_LANES // self.module.largest_tensor, 2**14))
 
+        groups: Iterator[Any] = (programs[first : first + batch] for first in range(0, len(programs), batch))
+        if self.concurrency.feels_order and only is None:
+            wave = resident if self.concurrency.waits else max(resident, batch)
+            groups = program_groups(count, wave, batch, options.seed)
+
         def frames() -> Iterator[Frame]:
-            for first in range(0, len(programs), batch):
+            for some in groups:
                 tick(False)
-                some = programs[first : first + batch]
                 yield Frame(state, np.arange(some.start, some.stop) if isinstance(some, range) else np.array(some), {})
 
         with np.errstate(all="ignore"):
-            if self.waits:
-                _take_turns((program for frame in frames() for program in self._one_by_one(frame, arguments)), resident)
+            if self.concurrency.waits:
+                singles = (program for frame in frames() for program in self._one_by_one(frame, arguments))
+                scheduler.run(singles, len(programs))
             else:
                 for frame in frames():
                     finish(ops.control.run_function(self.module.entry, frame, arguments))
         for allocation in allocations.values():
             allocation.settle()
-
-
-def _take_turns(programs: Iterator[Waiting], resident: int) -> None:
-    """Run each program until it waits. A wait that nothing ends runs into the limit on iterations."""
-    waiting: deque[Waiting] = deque()
-    while True:
-        if len(waiting) < resident and (program := next(programs, None)):
-            waiting.appendleft(program)
-        if not waiting:
-            return
-        program = waiting.popleft()
-        if next(program, program) is None:
-            waiting.append(program)
 
 
 @lru_cache(maxsize=256)

@@ -21,6 +21,7 @@ class ActiveLanes:
         self._box: tuple[slice, ...] | None = None
         self._mask: np.ndarray | None = None
         self._strides: Shape | None = None
+        self._tile_strides = pointers.strides
         self.empty = False
         if mask is not None and not mask.all():
             if not mask.any():
@@ -97,6 +98,10 @@ class ActiveLanes:
             values[...] = other
         values[self._box][... if self._mask is None else self._mask] = picked
         return values
+
+    def dense_axis(self, size: int) -> int | None:
+        """The axis of the tile along which elements of `size` bytes are neighbours, counted from the last."""
+        return self._tile_strides.index(size) - len(self._tile_strides) if size in self._tile_strides else None
 
     def positions(self) -> np.ndarray:
         """Where each active lane lies in the flattened tile."""

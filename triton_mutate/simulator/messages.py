@@ -16,6 +16,11 @@ def describe(finding: Finding) -> str:
     match finding:
         case faults.OutsideAllocation(region=region):
             return f"{_access(finding)}, which {_extent(region)}"
+        case faults.DescriptorOutsideView(region=region):
+            return (
+                f"{_access(finding)}, which is none of its elements: it {_extent(region)}. "
+                "A store through a descriptor goes on to the next multiple of 16 bytes in each row"
+            )
         case faults.OutsideView(region=region):
             return f"{_access(finding)}, which lies in its storage but is none of its elements: it {_extent(region)}"
         case faults.UnwrittenElement():
@@ -41,6 +46,26 @@ def describe(finding: Finding) -> str:
             return "a tensor descriptor needs a base and strides that are multiples of 16 bytes, and a last stride of 1"
         case faults.MisalignedDescriptorOffset():
             return "a descriptor's last offset must be a multiple of 16 bytes"
+        case faults.NegativeDescriptorOffset():
+            return "a store through a descriptor cannot have a negative offset"
+        case faults.NotCommutative(result, swapped):
+            return (
+                f"`tl.reduce` gives {result:.6g}, or {swapped:.6g} with its function's operands swapped. "
+                "A GPU combines lanes in any order; `tl.associative_scan` keeps it"
+            )
+        case faults.Deadlock(lane, waiting, 0):
+            others = "every program that has not ended waits too" if waiting > 1 else "every other program has ended"
+            return f"{_program(lane)} waits for a change to memory that never comes: {others}"
+        case faults.Deadlock(lane, waiting, unstarted):
+            return (
+                f"{_program(lane)} waits for ever: all {waiting:,} programs that are sure to fit on the GPU at once "
+                f"are waiting, and the other {unstarted:,} cannot start until one ends"
+            )
+        case faults.PlainWait(lane):
+            return (
+                f"{_program(lane)} goes round a `while` loop that changes nothing. "
+                "To wait for another program, it must read with an atomic or with `volatile=True`"
+            )
         case faults.EndlessFor(None):
             return "a `for` loop never ends: its step is not positive"
         case faults.EndlessFor(trips):
@@ -56,11 +81,15 @@ def _race(race: faults.Race) -> str:
     does = f"{_RACING_VERBS[second.use]} offset {race.offset} of {race.region.name}"
     did = _RACING_VERBS[first.use] + (f" on line {first.line}" if first.line else "")
     if first.lane.program == second.lane.program:
-        return (
-            f"in {_program(first.lane)}, lane {second.lane.index[0]} {does}, which lane {first.lane.index[0]} {did}, "
-            "with no barrier between. Other warps may hold those lanes"
+        later, earlier = ("every warp" if side.every_warp else f"lane {side.lane.index[0]}" for side in (second, first))
+        advice = (
+            "Warps do not run in step" if first.every_warp or second.every_warp else "Other warps may hold those lanes"
         )
-    advice = ". An atomic orders them only if it is not relaxed, and a barrier comes before a release"
+        return f"in {_program(first.lane)}, {later} {does}, which {earlier} {did}, with no barrier between. {advice}"
+    advice = (
+        ". An atomic orders them only if it is not relaxed, its scope is not `cta`, "
+        "and a barrier comes before a release"
+    )
     return (
         f"{_program(second.lane)} {does}, which {_program(first.lane)} {did}. "
         f"Programs run in any order, so the result depends on luck{advice * race.synchronizes}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from triton_mutate.simulator.faults import OutsideAllocation, OutsideView
+from triton_mutate.simulator.faults import DescriptorOutsideView, OutsideAllocation, OutsideView
 from triton_mutate.simulator.observer import Check, MemoryAccess
 
 
@@ -15,4 +15,5 @@ class Bounds(Check):
     def before_access(self, access: MemoryAccess) -> None:
         flags = access.allocation.inside
         if flags is not None and not (inside := access.active.gather(flags)).all():
-            raise access.fault(OutsideView, ~inside)
+            overhangs = access.op.name.startswith("tt.descriptor") and not access.op.results
+            raise access.fault(DescriptorOutsideView if overhangs else OutsideView, ~inside)

@@ -1,5 +1,27 @@
 """The IR's ops. Importing this package registers them all."""
 
-from triton_mutate.simulator.ops import arithmetic, casts, control, debugging, libdevice, memory, reductions, shapes
+from triton_mutate.simulator.ops import (
+    arithmetic,
+    casts,
+    control,
+    debugging,
+    descriptors,
+    libdevice,
+    memory,
+    products,
+    reductions,
+    shapes,
+)
 
-__all__ = ["arithmetic", "casts", "control", "debugging", "libdevice", "memory", "reductions", "shapes"]
+__all__ = [
+    "arithmetic",
+    "casts",
+    "control",
+    "debugging",
+    "descriptors",
+    "libdevice",
+    "memory",
+    "products",
+    "reductions",
+    "shapes",
+]

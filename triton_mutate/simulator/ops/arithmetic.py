@@ -8,6 +8,8 @@ import numpy as np
 from triton_mutate.base.errors import Unsupported
 from triton_mutate.ir.dtypes import bits, is_narrow, widen
 from triton_mutate.ir.module import Operation
+from triton_mutate.simulator import floats
+from triton_mutate.simulator.floats import FLOAT32, flushed, fused_multiply_add
 from triton_mutate.simulator.frame import BUILDERS, Frame, Run, implements
 from triton_mutate.simulator.values import Pointers, Value
 
@@ -33,8 +35,9 @@ def special(name: str) -> Function:
     return run
 
 
-def _divide_towards_zero(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (a - np.fmod(a, b)) // b
+def _dividing(function: Function) -> Function:
+    """Dividing by zero sets every bit of the result."""
+    return lambda a, b: function(a, b) if b.all() else np.where(b == 0, ~b, function(a, b))
 
 
 def multiply_high(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -42,20 +45,32 @@ def multiply_high(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a.astype(wide) * b.astype(wide) >> 8 * a.itemsize).astype(a.dtype)
 
 
-def fused_multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    return a.astype(np.longdouble if a.dtype == np.float64 else np.float64) * b + c
+def _remainder(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Unlike C's `fmod`, this is wrong once the quotient has more digits than a float holds."""
+    return np.where(np.isinf(b), a, fused_multiply_add(-np.trunc(a / b), b, a))
+
+
+def _flushing(function: Function) -> Function:
+    return lambda x: function(flushed(x) if x.dtype == FLOAT32 else x)
+
+
+def _exp2(x: np.ndarray) -> np.ndarray:
+    result = np.exp2(x)
+    if x.dtype == FLOAT32:
+        result *= result >= floats.SMALLEST_NORMAL
+    return result
 
 
 INTEGER: dict[str, Function] = {
     "arith.addi": np.add,
     "arith.subi": np.subtract,
     "arith.muli": np.multiply,
-    "arith.divsi": _divide_towards_zero,
-    "arith.divui": unsigned(np.floor_divide),
+    "arith.divsi": _dividing(lambda a, b: (a - np.fmod(a, b)) // b),
+    "arith.divui": unsigned(_dividing(np.floor_divide)),
     "arith.floordivsi": np.floor_divide,
     "arith.ceildivsi": lambda a, b: -(-a // b),
-    "arith.remsi": np.fmod,
-    "arith.remui": unsigned(np.remainder),
+    "arith.remsi": _dividing(np.fmod),
+    "arith.remui": unsigned(_dividing(np.remainder)),
     "arith.minsi": np.minimum,
     "arith.maxsi": np.maximum,
     "arith.minui": unsigned(np.minimum),
@@ -73,8 +88,9 @@ FLOAT: dict[str, Function] = {
     "arith.addf": np.add,
     "arith.subf": np.subtract,
     "arith.mulf": np.multiply,
-    "arith.divf": np.divide,
-    "arith.remf": np.fmod,
+    "arith.divf": floats.divide,
+    "tt.approx_divf": floats.divide_fast,
+    "arith.remf": _remainder,
     "arith.negf": np.negative,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
@@ -83,10 +99,12 @@ FLOAT: dict[str, Function] = {
     "tt.precise_divf": np.divide,
     "tt.precise_sqrt": np.sqrt,
     "math.absf": np.abs,
-    "math.rsqrt": lambda x: 1 / np.sqrt(x),
+    "math.rsqrt": _flushing(lambda x: 1 / np.sqrt(x)),
+    "math.exp2": _exp2,
     "math.erf": special("erf"),
     "math.fma": fused_multiply_add,
-    **{f"math.{name}": getattr(np, name) for name in "exp exp2 log log2 sin cos tanh sqrt floor ceil".split()},
+    **{f"math.{name}": getattr(np, name) for name in "exp log log2 sin cos tanh".split()},
+    **{f"math.{name}": _flushing(getattr(np, name)) for name in ("sqrt", "floor", "ceil")},
 }
 _COMPARISONS: dict[str, Function] = {
     "eq": np.equal,
@@ -116,10 +134,36 @@ BUILDERS.update(dict.fromkeys(INTEGER, _integer))
 BUILDERS.update(dict.fromkeys(FLOAT, lambda op: rounded(FLOAT[op.name], op.types[-1].dtype)))
 
 
+@implements("arith.addf", "arith.subf")
+def _add(op: Operation) -> Run:
+    """If it is fused with a multiplication, it gets that one's operands after its own."""
+    apart = rounded(FLOAT[op.name], op.types[-1].dtype)
+    if not op.fused:
+        return apart
+    product_first, subtracts = op.operands[0] == op.fused.results[0], op.name == "arith.subf"
+
+    def run(frame: Frame, left: np.ndarray, right: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if not frame.launch.options.hardware.fp_fusion:
+            return apart(frame, left, right)
+        if product_first:
+            return fused_multiply_add(a, b, -right if subtracts else right)
+        return fused_multiply_add(a, -b if subtracts else b, left)
+
+    return run
+
+
 @implements("tt.clampf")
 def _clamp(op: Operation) -> Run:
     lowest, highest = (np.minimum, np.maximum) if op.attributes.get("propagateNan") == "all" else (np.fmin, np.fmax)
-    return rounded(lambda x, low, high: lowest(highest(x, low), high), op.types[-1].dtype)
+    from_below = rounded(lambda x, low, high: lowest(highest(x, low), high), op.types[-1].dtype)
+    from_above = rounded(lambda x, low, high: highest(lowest(x, high), low), op.types[-1].dtype)
+
+    def run(frame: Frame, x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        # From sm_90 on, one instruction clamps to ±high, and it takes NaN to the top.
+        at_once = frame.launch.options.hardware.capability >= 90 and (low == -high).all()
+        return (from_above if at_once else from_below)(frame, x, low, high)
+
+    return run
 
 
 @implements("arith.cmpi")

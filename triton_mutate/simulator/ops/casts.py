@@ -1,10 +1,10 @@
 """Conversions between element types."""
 
-import ml_dtypes
 import numpy as np
 
 from triton_mutate.ir.dtypes import bits, convert, widen
 from triton_mutate.ir.module import Operation
+from triton_mutate.simulator.floats import round_to, saturated, to_integer
 from triton_mutate.simulator.frame import Frame, Run, implements
 from triton_mutate.simulator.values import Pointers
 
@@ -33,33 +33,24 @@ def _truncate(op: Operation) -> Run:
     return lambda frame, x: (x & 1 if dtype.kind == "b" else x).astype(dtype)
 
 
-def to_integer(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """As the GPU converts: towards zero, saturating, and NaN to zero."""
-    bounds, wide = np.iinfo(dtype), widen(x).astype(np.float64)
-    inside = np.where(np.isnan(wide), 0, wide).clip(bounds.min, np.nextafter(bounds.max + 1.0, 0)).astype(dtype)
-    return np.where(wide >= bounds.max, dtype.type(bounds.max), inside)
-
-
 @implements("arith.fptosi", "arith.fptoui")
 def _to_integer(op: Operation) -> Run:
     dtype = op.types[-1].dtype
-    through = np.dtype(f"{'i' if op.name == 'arith.fptosi' else 'u'}{dtype.itemsize}")
+    # A byte is cut from a conversion to 16 bits, so 200.0 becomes -56.
+    through = np.dtype(f"{'i' if op.name == 'arith.fptosi' else 'u'}{max(dtype.itemsize, 2)}")
     return lambda frame, x: to_integer(x, through).astype(dtype)
 
 
 @implements("tt.fp_to_fp")
 def _convert_float(op: Operation) -> Run:
     dtype, towards_zero = op.types[-1].dtype, op.attributes.get("rounding") == "rtz"
+    keeps_infinity = towards_zero and op.types[-1].element == "f8E5M2"
 
     def run(frame: Frame, x: np.ndarray) -> np.ndarray:
         x = widen(x)
-        if dtype.itemsize == 1:  # conversions to fp8 saturate
-            largest = float(ml_dtypes.finfo(dtype).max)
-            x = x.clip(-largest, largest)
-        result = x.astype(dtype)
-        if towards_zero:
-            return (bits(result) - (abs(widen(result)) > abs(x))).view(dtype)
-        return result
+        if dtype.itemsize == 1:  # conversions to fp8 saturate, save that cutting down to e5m2 keeps an infinity
+            x = np.where(np.isinf(x), x, saturated(x, dtype)) if keeps_infinity else saturated(x, dtype)
+        return round_to(x, dtype, "rz") if towards_zero else x.astype(dtype)
 
     return run
 

@@ -4,6 +4,7 @@ Programs run in step for as long as they agree. Where they part, each group runs
 are merged again after the branch or loop.
 """
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 
@@ -11,10 +12,11 @@ import numpy as np
 
 from triton_mutate.ir.dtypes import bits
 from triton_mutate.ir.module import Function, Operation
-from triton_mutate.simulator.blocks import Waiting, run_block
-from triton_mutate.simulator.faults import EndlessFor, EndlessWhile, KernelFault
+from triton_mutate.simulator.blocks import run_block
+from triton_mutate.simulator.faults import EndlessFor, EndlessWhile, KernelFault, PlainWait
 from triton_mutate.simulator.frame import Frame, Run, implements
-from triton_mutate.simulator.values import Value, lanes, merge, of_programs
+from triton_mutate.simulator.scheduler import Waiting
+from triton_mutate.simulator.values import Pointers, Value, lanes, merge, of_programs
 
 _LONGEST_FOR = 2**22  # a `for` loop may count to this even over a tiny input
 
@@ -80,7 +82,7 @@ def _for(op: Operation) -> Run:
         low, high, stride = ((bits(bound) if is_unsigned else bound).astype(np.int64) for bound in (start, stop, step))
         if ((stride <= 0) & (low < high)).any():
             raise KernelFault(EndlessFor(None))
-        trips = -((low - high) // stride)
+        trips = -((low - high) // np.maximum(stride, 1))  # a step that is negative only at run time still counts up
         if (longest := int(trips.max())) > frame.launch.most_iterations + _LONGEST_FOR:
             raise KernelFault(EndlessFor(longest))
         loop, index = _Loop(op, frame), start
@@ -96,22 +98,36 @@ def _for(op: Operation) -> Run:
     return run
 
 
+def _same(before: Sequence[Value], after: Sequence[Value], indices: list[int]) -> bool:
+    def raw(value: Value) -> np.ndarray:
+        return value.addresses() if isinstance(value, Pointers) else bits(value)
+
+    return all((raw(before[index]) == raw(after[index])).all() for index in indices)
+
+
 @implements("scf.while")
 def _while(op: Operation) -> Run:
     (test,), (body,) = op.regions
 
     def run(frame: Frame, *carried: Value) -> Waiting:
         launch, loop = frame.launch, _Loop(op, frame)
-        polls = op in launch.kernel.waits
-        for _ in range(launch.most_iterations):
-            condition, *results = yield from run_block(test, loop.frame, carried)
-            if (kept := loop.keep(condition, results)) is None:
-                return loop.results()
-            carried = yield from run_block(body, loop.frame, kept)
+        concurrency = launch.kernel.concurrency
+        polls, is_idle = op in concurrency.waits, op in concurrency.idle_loops
+        state = concurrency.loop_state[op] if polls or is_idle else []
+        for number in range(1, launch.most_iterations + 1):
+            before, programs = carried, loop.frame.programs
+            with launch.scheduler.trip(op, frame) if polls else contextlib.nullcontext() as trip:
+                condition, *results = yield from run_block(test, loop.frame, carried)
+                if (kept := loop.keep(condition, results)) is None:
+                    return loop.results()
+                carried = yield from run_block(body, loop.frame, kept)
             launch.options.tick(True)
-            if polls:
+            if trip:
                 launch.hooks.call("on_wait", op, loop.frame)
-                yield
+                repeats = _same(before, carried, state) and trip.saw_what_is_there()
+                yield trip if repeats else None
+            elif is_idle and number % 64 == 0 and programs is loop.frame.programs and _same(before, carried, state):
+                raise KernelFault(PlainWait(loop.frame.lane()))
         raise KernelFault(EndlessWhile(loop.frame.lane(), launch.most_iterations))
 
     return run

@@ -7,9 +7,9 @@ import numpy as np
 from triton_mutate.base.errors import Unsupported
 from triton_mutate.ir.dtypes import bits, is_float, widen
 from triton_mutate.ir.module import Operation
+from triton_mutate.simulator.floats import fused_multiply_add, to_integer
 from triton_mutate.simulator.frame import Frame, Run, implements
-from triton_mutate.simulator.ops.arithmetic import Function, fused_multiply_add, multiply_high, special, unsigned
-from triton_mutate.simulator.ops.casts import to_integer
+from triton_mutate.simulator.ops.arithmetic import Function, multiply_high, special, unsigned
 
 _AS_IN_NUMPY = (
     "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh atan2 exp exp2 expm1 log log2 log10 log1p sqrt cbrt "

@@ -1,21 +1,21 @@
-"""Pointer arithmetic, loads, stores, atomics, tensor descriptors and barriers."""
+"""Pointer arithmetic, loads, stores, atomics and barriers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from triton_mutate.base.errors import Unsupported
-from triton_mutate.ir.dtypes import bits, is_float
+from triton_mutate.ir.dtypes import bits
 from triton_mutate.ir.memory_effects import Use
-from triton_mutate.ir.module import Operation, Type
+from triton_mutate.ir.module import Operation
 from triton_mutate.simulator.access import Access
-from triton_mutate.simulator.faults import KernelFault, MisalignedDescriptor, MisalignedDescriptorOffset
+from triton_mutate.simulator.floats import FLOAT32, flushed
 from triton_mutate.simulator.frame import Frame, Run, implements
 from triton_mutate.simulator.ops.arithmetic import unsigned
-from triton_mutate.simulator.values import Pointers, lanes
+from triton_mutate.simulator.scheduler import Waiting
+from triton_mutate.simulator.values import Pointers
 
-_UPDATES: dict[str, Callable[..., np.ndarray]] = {
+UPDATES: dict[str, Callable[..., np.ndarray]] = {
     "add": np.add,
     "fadd": np.add,
     "and": np.bitwise_and,
@@ -43,7 +43,7 @@ def _load(op: Operation) -> Run:
 
     def run(frame: Frame, pointers: Pointers, mask: Any = None, other: Any = None) -> np.ndarray:
         access = Access(op, frame, dtype, pointers, mask)
-        if volatile and op in frame.launch.kernel.polls:  # the usual way to wait for a flag
+        if volatile and op in frame.launch.kernel.concurrency.polls:  # the usual way to wait for a flag
             access.synchronize(acquires=True, releases=False)
             return access.load(other, Use.ATOMIC)
         return access.load(other)
@@ -57,22 +57,64 @@ def _store(op: Operation) -> Run:
     return lambda frame, pointers, values, mask=None: Access(op, frame, dtype, pointers, mask).store(values)
 
 
-def _atomic(op: Operation, frame: Frame, access: Access, combine: Any, *operands: np.ndarray) -> np.ndarray:
-    wanted = op in frame.launch.kernel.wanted_atomics
-    old = access.update(combine, *operands, wanted=wanted, reads=wanted or "exch" not in op.keywords)
-    ordered = "acq_rel" in op.keywords
-    access.synchronize(wanted and (ordered or "acquire" in op.keywords), ordered or "release" in op.keywords)
-    if wanted and not op.types[0].shape:  # one thread does it, and hands the result to the others through a barrier
+def _synchronize(op: Operation, frame: Frame, access: Access, wanted: bool) -> None:
+    """What an atomic does besides its access."""
+    if "cta" not in op.keywords:  # that scope takes in no other program
+        ordered = "acq_rel" in op.keywords
+        access.synchronize(wanted and (ordered or "acquire" in op.keywords), ordered or "release" in op.keywords)
+    # One thread does a scalar one, and hands the result to the others through a barrier.
+    if wanted and (not op.types[0].shape or op.name == "tt.atomic_poll"):
         frame.launch.hooks.call("on_barrier", frame.programs)
+
+
+def _atomic(op: Operation, frame: Frame, access: Access, combine: Any, *operands: np.ndarray) -> np.ndarray:
+    wanted = op in frame.launch.kernel.concurrency.wanted_atomics
+    old = access.update(combine, *operands, wanted=wanted, reads=wanted or combine is not UPDATES["exch"])
+    _synchronize(op, frame, access, wanted)
     return old
 
 
-@implements("tt.atomic_rmw")
+@implements("tt.atomic_rmw", "tt.atomic_store")
 def _read_modify_write(op: Operation) -> Run:
-    combine, dtype = _UPDATES[op.keywords[0]], op.types[0].dtype
+    combine, dtype = UPDATES[op.keywords[0] if op.results else "exch"], op.types[0].dtype
+    flushes = combine is np.add and dtype == FLOAT32
 
     def run(frame: Frame, pointers: Pointers, values: np.ndarray, mask: Any = None) -> np.ndarray:
-        return _atomic(op, frame, Access(op, frame, dtype, pointers, mask), combine, values)
+        access = Access(op, frame, dtype, pointers, mask)
+        return _atomic(op, frame, access, combine, flushed(values) if flushes else values)
+
+    return run
+
+
+@implements("tt.atomic_load")
+def _atomic_load(op: Operation) -> Run:
+    def run(frame: Frame, pointers: Pointers, mask: Any = None) -> np.ndarray:
+        access = Access(op, frame, op.types[0].dtype, pointers, mask)
+        values = access.load(None, Use.ATOMIC)
+        _synchronize(op, frame, access, wanted=True)
+        return values
+
+    return run
+
+
+@implements("tt.atomic_poll")
+def _poll(op: Operation) -> Run:
+    """A time limit runs out only once no other program can do anything."""
+
+    def run(frame: Frame, pointers: Pointers, expected: np.ndarray, timeout: Any = None) -> Waiting:
+        dtype, seen = op.types[0].dtype, np.zeros((1, *pointers.shape), bool)
+        while True:
+            with frame.launch.scheduler.trip(op, frame) as trip:
+                seen = seen | (Access(op, frame, dtype, pointers, ~seen).load(None, Use.ATOMIC) == expected)
+            if seen.all():
+                break
+            trip.may_expire = timeout is not None
+            frame.launch.hooks.call("on_wait", op, frame)
+            yield trip
+            if trip.expired:
+                break
+        _synchronize(op, frame, Access(op, frame, dtype, pointers, seen), wanted=True)
+        return [seen]
 
     return run
 
@@ -93,73 +135,7 @@ def _barrier(op: Operation) -> Run:
     return lambda frame: frame.launch.hooks.call("on_barrier", frame.programs)
 
 
-def descriptor(
-    base: np.ndarray, shape: Sequence[Any], strides: Sequence[Any], size: int, pads_with_nan: bool
-) -> np.ndarray:
-    """A tensor descriptor is held as one row of integers: its address, its padding, its shape, its strides in bytes."""
-    rows = np.stack(np.broadcast_arrays(base, pads_with_nan, *shape, *(stride * size for stride in strides)), -1)
-    if (rows[:, 0] % 16).any() or (rows[:, 2 + len(shape) : -1] % 16).any() or (rows[:, -1] != size).any():
-        raise KernelFault(MisalignedDescriptor())
-    return rows
-
-
-@implements("tt.make_tensor_descriptor")
-def _make_descriptor(op: Operation) -> Run:
-    rank, size = len(op.operands) // 2, op.types[0].dtype.itemsize
-    pads_with_nan = op.attributes.get("padding") == 2
-    return lambda frame, base, *sizes: descriptor(base.base, sizes[:rank], sizes[rank:], size, pads_with_nan)
-
-
-def _tile(op: Operation, frame: Frame, rows: np.ndarray, offsets: Sequence[np.ndarray]) -> Access:
-    """The access to the block of a descriptor at `offsets`. Lanes outside the descriptor's shape are masked."""
-    block: Type = op.types[0]
-    rank = len(block.shape)
-    if (offsets[-1].astype(np.int64) * block.dtype.itemsize % 16).any():
-        raise KernelFault(MisalignedDescriptorOffset())
-    pointers = Pointers(rows[:, 0], block.shape, (0,) * rank)
-    mask: Any = True
-    for axis, (side, offset) in enumerate(zip(block.shape, offsets, strict=True)):
-        index = offset[:, None] + lanes(side)
-        place = (-1, *(side if other == axis else 1 for other in range(rank)))
-        pointers = pointers.advanced((index * rows[:, 2 + rank + axis, None]).reshape(place), 1)
-        mask = mask & ((index >= 0) & (index < rows[:, 2 + axis, None])).reshape(place)
-    return Access(op, frame, block.dtype, pointers, mask)
-
-
-def _reshaped(values: np.ndarray, old: Type, new: Type) -> np.ndarray:
-    """A descriptor's block may have leading axes of size 1 that the tensor lacks."""
-    return (
-        values if old.shape == new.shape else np.broadcast_to(values, (len(values), *old.shape)).reshape(-1, *new.shape)
-    )
-
-
-@implements("tt.descriptor_load")
-def _descriptor_load(op: Operation) -> Run:
-    block, result = op.types[0], op.types[-1]
-
-    def run(frame: Frame, rows: np.ndarray, *offsets: np.ndarray) -> np.ndarray:
-        padding = None
-        if is_float(block.dtype) and rows[:, 1].any():
-            padding = np.where(rows[:, 1], np.nan, 0).astype(block.dtype).reshape(-1, *(1,) * len(block.shape))
-        return _reshaped(_tile(op, frame, rows, offsets).load(padding), block, result)
-
-    return run
-
-
-@implements("tt.descriptor_store", "tt.descriptor_reduce")
-def _descriptor_store(op: Operation) -> Run:
-    block, source = op.types[0], op.types[-1]
-    combine = None
-    if op.name == "tt.descriptor_reduce":
-        if op.keywords[0] not in _UPDATES:
-            raise Unsupported(f"the simulator lacks the descriptor reduction `{op.keywords[0]}`")
-        combine = _UPDATES["u" * (op.keywords[0] in ("min", "max") and block.unsigned) + op.keywords[0]]
-
-    def run(frame: Frame, rows: np.ndarray, *operands: np.ndarray) -> None:
-        access, values = _tile(op, frame, rows, operands[:-1]), _reshaped(operands[-1], source, block)
-        if combine:
-            access.update(combine, values, wanted=False)
-        else:
-            access.store(values)
-
-    return run
+@implements("tt.grid_dependency_wait", "tt.grid_dependency_launch_dependents")
+def _grid_dependency(op: Operation) -> Run:
+    """Launches run one after another, so the one before has always ended."""
+    return lambda frame: None

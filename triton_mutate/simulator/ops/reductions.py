@@ -1,17 +1,16 @@
-"""Reductions, scans, histograms and matrix products."""
+"""Reductions, scans, maps and histograms."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from triton_mutate.base.errors import Unsupported
-from triton_mutate.ir.dtypes import bits, convert, is_narrow, widen
+from triton_mutate.ir.dtypes import is_narrow
 from triton_mutate.ir.module import Operation
-from triton_mutate.simulator.blocks import finish, run_block
+from triton_mutate.simulator import regions
 from triton_mutate.simulator.frame import Frame, Run, implements
 from triton_mutate.simulator.ops.arithmetic import FLOAT, INTEGER
+from triton_mutate.simulator.regions import along_last_axis, apply_region
 from triton_mutate.simulator.values import full, lanes
 
 _ASSOCIATIVE = {
@@ -25,7 +24,7 @@ _ASSOCIATIVE = {
     np.bitwise_or,
     np.bitwise_xor,
 }
-_MMA_DEPTH = 16  # how many products a tensor core adds before it rounds to a narrow accumulator
+_LONGEST_CHAIN = 64  # of additions, one after another: a GPU adds in a tree, which loses less
 
 
 def _as_ufunc(op: Operation) -> Any:
@@ -38,34 +37,22 @@ def _as_ufunc(op: Operation) -> Any:
     return function if function in _ASSOCIATIVE and exact and block.ops[1].operands == block.ops[0].results else None
 
 
-def _apply_region(op: Operation, frame: Frame, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Run a region of scalars on arrays of one shape. Each lane counts as a program, so the region may branch."""
-    shape, count = operands[0].shape, operands[0].size
-    rows = lanes(len(operands[0])).repeat(count // len(operands[0]))
-    results = finish(
-        run_block(op.regions[0][0], frame.narrowed(rows, op.captured), [part.reshape(-1) for part in operands])
-    )
-    return [full(result, (), count).reshape(shape) for result in results]
-
-
-def _along_last_axis(op: Operation, frame: Frame, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
-    axis = op.attributes["axis"] + 1
-    return [np.moveaxis(full(part, op.types[0].shape, len(frame.programs)), axis, -1) for part in operands]
-
-
 @implements("tt.reduce")
 def _reduce(op: Operation) -> Run:
-    axis, shape = op.attributes["axis"] + 1, op.types[0].shape
-    if ufunc := _as_ufunc(op):
-        return lambda frame, x: ufunc.reduce(full(x, shape), axis, x.dtype)
+    axis, shape, ufunc = op.attributes["axis"] + 1, op.types[0].shape, _as_ufunc(op)
+    in_a_chain = ufunc is np.add and axis < len(shape) and shape[axis - 1] > _LONGEST_CHAIN
+
+    def run_ufunc(frame: Frame, x: np.ndarray) -> np.ndarray:
+        x = full(x, shape)
+        while in_a_chain and x.shape[axis] > _LONGEST_CHAIN:  # NumPy adds in a tree only along the last axis
+            x = np.add(*np.split(x, 2, axis))
+        return ufunc.reduce(x, axis, x.dtype)
 
     def run(frame: Frame, *operands: np.ndarray) -> Any:
-        parts = _along_last_axis(op, frame, operands)
-        while parts[0].shape[-1] > 1:
-            parts = _apply_region(op, frame, [part[..., start::2] for start in (0, 1) for part in parts])
-        return [part[..., 0] for part in parts] if len(parts) > 1 else parts[0][..., 0]
+        results = regions.reduce(op, frame, operands)
+        return results if len(results) > 1 else results[0]
 
-    return run
+    return run_ufunc if ufunc else run
 
 
 @implements("tt.scan")
@@ -74,13 +61,15 @@ def _scan(op: Operation) -> Run:
     direction = -1 if op.attributes.get("reverse", False) else 1
 
     def run(frame: Frame, *operands: np.ndarray) -> Any:
-        parts = [part[..., ::direction] for part in _along_last_axis(op, frame, operands)]
+        parts = [part[..., ::direction] for part in along_last_axis(op, frame, operands)]
         if ufunc:
-            parts = [ufunc.accumulate(parts[0], -1, parts[0].dtype)]
+            dtype = parts[0].dtype
+            in_a_chain = ufunc is np.add and dtype.kind == "f" and parts[0].shape[-1] > _LONGEST_CHAIN
+            parts = [ufunc.accumulate(parts[0], -1, np.float64 if in_a_chain else dtype).astype(dtype, copy=False)]
         else:
             for level in range(parts[0].shape[-1].bit_length() - 1):
                 reach = 1 << level
-                later = _apply_region(
+                later = apply_region(
                     op, frame, [part[..., :-reach] for part in parts] + [part[..., reach:] for part in parts]
                 )
                 parts = [np.concatenate([old[..., :reach], new], -1) for old, new in zip(parts, later, strict=True)]
@@ -96,7 +85,7 @@ def _map(op: Operation) -> Run:
         raise Unsupported("the simulator lacks `tl.map_elementwise` with packing or early returns")
 
     def run(frame: Frame, *operands: np.ndarray) -> Any:
-        results = _apply_region(op, frame, [full(part, op.types[0].shape, len(frame.programs)) for part in operands])
+        results = apply_region(op, frame, [full(part, op.types[0].shape, len(frame.programs)) for part in operands])
         return results if len(results) > 1 else results[0]
 
     return run
@@ -107,42 +96,10 @@ def _histogram(op: Operation) -> Run:
     (bins,) = op.types[-1].shape
 
     def run(frame: Frame, x: np.ndarray, mask: Any = True) -> np.ndarray:
+        if period := frame.launch.options.hardware.histogram_period:
+            x = x.astype(np.int64) & max(bins, period) - 1
         counted = full((x >= 0) & (x < bins) & mask, op.types[0].shape)
         slots = np.broadcast_to(x + lanes(len(counted))[:, None] * bins, counted.shape)[counted]
         return np.bincount(slots, minlength=len(counted) * bins).reshape(-1, bins).astype(np.int32)
-
-    return run
-
-
-def _to_tf32(x: np.ndarray) -> np.ndarray:
-    """Tensor cores drop the low 13 bits; they do not round."""
-    return (bits(x) & 0xFFFFE000).view(np.float32)
-
-
-def _to_two_bf16(x: np.ndarray) -> np.ndarray:
-    high = widen(x.astype(ml_dtypes.bfloat16))
-    return np.where(np.isfinite(high), high + widen((x - high).astype(ml_dtypes.bfloat16)), x)
-
-
-@implements("tt.dot")
-def _dot(op: Operation) -> Run:
-    left, right, result = op.types
-    dtype, depth = result.dtype, left.shape[-1]
-    prepare: Any = widen
-    if left.element == "f32":
-        prepare = {"tf32": _to_tf32, "bf16x3": _to_two_bf16}.get(op.attributes.get("inputPrecision", "ieee"), widen)
-
-    def run(frame: Frame, a: np.ndarray, b: np.ndarray, total: np.ndarray) -> np.ndarray:
-        a, b = prepare(a), prepare(b)
-        if dtype.kind == "i" or frame.launch.options.exact_products:  # BLAS has no integers, but fp64 holds them
-            a, b = a.astype(np.float64), b.astype(np.float64)
-        a, b = full(a, left.shape), full(b, right.shape)
-        if not is_narrow(dtype):
-            product = a @ b
-            return (product.astype(np.int64) if dtype.kind == "i" else product).astype(dtype, copy=False) + total
-        for start in range(0, depth, _MMA_DEPTH):
-            part = slice(start, start + _MMA_DEPTH)
-            total = convert(a[..., part] @ b[..., part, :] + widen(total), dtype)
-        return total
 
     return run

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from triton_mutate.ir.module import Operation
+from triton_mutate.simulator.choices import shuffled
 from triton_mutate.simulator.faults import GatherOutside, KernelFault
 from triton_mutate.simulator.frame import Frame, Run, implements
 from triton_mutate.simulator.values import Pointers, Value, full
@@ -64,13 +65,16 @@ def _expand_dims(op: Operation) -> Run:
     return of_pointers if op.types[-1].pointer else lambda frame, x: x[index]
 
 
-def _rearranging(op: Operation, function: Callable[..., Value]) -> Run:
+def _rearranging(op: Operation, function: Callable[..., Value], may_reorder: bool = False) -> Run:
     """Run a function of arrays that have all their lanes, on numbers or pointers."""
     source, result = op.types[0], op.types[-1]
 
     def run(frame: Frame, *operands: Value) -> Value:
         arrays = [tile.addresses() if source.pointer else tile for tile in operands]
         moved = function(*(full(tile, source.shape, max(map(len, arrays))) for tile in arrays))
+        if may_reorder and op.results[0] not in frame.launch.kernel.only_reduced:
+            order = shuffled(result.numel, frame.launch.options.seed)
+            moved = moved.reshape(len(moved), -1).take(order, 1).reshape(moved.shape)
         if not source.pointer:
             return moved
         return (
@@ -84,7 +88,7 @@ def _rearranging(op: Operation, function: Callable[..., Value]) -> Run:
 
 @implements("tt.reshape")
 def _reshape(op: Operation) -> Run:
-    return _rearranging(op, lambda x: x.reshape(len(x), *op.types[-1].shape))
+    return _rearranging(op, lambda x: x.reshape(len(x), *op.types[-1].shape), "allow_reorder" in op.keywords)
 
 
 @implements("ttg.convert_layout")
@@ -115,7 +119,7 @@ def _split(op: Operation) -> Run:
 
 @implements("tt.cat")
 def _concatenate(op: Operation) -> Run:
-    return _rearranging(op, lambda a, b: np.concatenate([a, b], 1))
+    return _rearranging(op, lambda a, b: np.concatenate([a, b], 1), may_reorder=True)
 
 
 @implements("tt.gather")
