@@ -225,9 +225,9 @@ def test_fails_for_its_reason(verdicts, name):
 
 
 def test_what_the_simulator_lacks_is_unverified_by_name(tmp_path):
-    assembly = 'tl.inline_asm_elementwise("lop3.b32 $0, $1, 0, 0, 240;", "=r,r", [x], x.dtype, True, 1)'
+    assembly = 'tl.inline_asm_elementwise("shfl.sync.bfly.b32 $0, $1, 0, 31, -1;", "=r,r", [x], x.dtype, True, 1)'
     sources = {
-        "lop3": edited("relu", "tl.maximum(x, 0.0)", assembly),
+        "shfl": edited("relu", "tl.maximum(x, 0.0)", assembly),
         "CUDA graphs": edited("relu", "    return out", "    torch.cuda.CUDAGraph()\n    return out"),
     }
     for name, row in grade_all(tmp_path, sources).items():

@@ -12,6 +12,14 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 SMALLEST_NORMAL = np.float32(2.0**-126)
 LOG2_E = np.float32(np.log2(np.e))
 TO_WHOLE: dict[str, Callable[..., np.ndarray]] = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
+COMPARISONS: dict[str, Callable[..., np.ndarray]] = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
 # A result in fp64, and a number with the sign of what that lacks of the true result.
 Exact = tuple[np.ndarray, Any]
 
@@ -29,6 +37,30 @@ def saturated(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Within the finite range of `dtype`. NaN stays."""
     largest = float(ml_dtypes.finfo(dtype).max)
     return x.clip(-largest, largest)
+
+
+def unit_interval(x: np.ndarray) -> np.ndarray:
+    """Between 0 and 1. NaN gives 0."""
+    return np.where(x > 0, np.minimum(x, 1), 0)
+
+
+def compare(predicate: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """With LLVM's predicates: `olt` is false for NaN, and `ult` true."""
+    a, b = widen(a), widen(b)
+    if predicate in ("oeq", "une", "olt", "ole", "ogt", "oge"):  # as NumPy treats NaN
+        return COMPARISONS[predicate[1:]](a, b)
+    unordered = np.isnan(a) | np.isnan(b)
+    if predicate in ("ord", "uno"):
+        return unordered ^ (predicate == "ord")
+    compared = COMPARISONS[predicate[1:]](a, b)
+    return compared | unordered if predicate[0] == "u" else compared & ~unordered
+
+
+def extreme(name: str, a: np.ndarray, b: np.ndarray, keeps_nan: bool) -> np.ndarray:
+    """The `min` or the `max`, for which -0 is less than 0."""
+    if name == "min":
+        return -extreme("max", -a, -b, keeps_nan)
+    return np.where(a == b, (bits(a) & bits(b)).view(a.dtype), (np.maximum if keeps_nan else np.fmax)(a, b))
 
 
 def to_integer(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -151,6 +183,8 @@ def approximate(name: str, x: np.ndarray) -> np.ndarray:
     function, bound = _APPROXIMATE[name]
     wide = double(x)
     true = function(wide)
+    if x.dtype == FLOAT64:
+        return true
     nearest = true.astype(np.float32)
     noise = (bits(wide.astype(np.float32)) * np.uint32(0x9E3779B1)).view(np.int32) / 2**31
     error = np.maximum(bound(wide, true) - 2**-24 * abs(true), 0) * noise  # rounding adds the rest

@@ -32,6 +32,7 @@ class Executable:
         self._plans: dict[tuple[type, ...], dict[Block, Any]] = {}  # by the kinds of observer
         self.concurrency = Concurrency(module)
         self.synchronizes = self.concurrency.synchronizes
+        self.waits, self.polls = self.concurrency.waits, self.concurrency.polls
         names = {op.name for op in module.ops}
         self.stores_products = bool(names & {"tt.dot", "tt.dot_scaled"}) and Use.WRITE in map(USES.get, names)
         self.makes_pointers = "tt.int_to_ptr" in names
@@ -67,9 +68,8 @@ class Executable:
     @cached_property
     def _parts(self) -> tuple[Block, Function]:
         first, *others = self.module.entry.blocks
-        waits = self.concurrency.waits
         may_wait = (
-            any(inner in waits or inner.name == "tt.call" for inner in walk([Block(ops=[op])])) for op in first.ops
+            any(inner in self.waits or inner.name == "tt.call" for inner in walk([Block(ops=[op])])) for op in first.ops
         )
         cut = next((index for index, found in enumerate(may_wait) if found), len(first.ops) - 1)
         opening = Block(arguments=first.arguments, ops=[*first.ops[:cut], Operation("cf.br")])
@@ -112,7 +112,7 @@ class Executable:
         elements = sum(allocation.units for allocation in allocations.values())
         observers = [*(check() for check in (all_checks() if options.checks else ())), *options.observers]
         scheduler = Scheduler()
-        observers += [scheduler] if self.concurrency.waits else []
+        observers += [scheduler] if self.waits else []
         plans = self._plans.setdefault(tuple(map(type, observers)), {})
         most_iterations = 10_000 + 2 * (elements + min(count, resident))
         state = LaunchState(
@@ -125,7 +125,7 @@ class Executable:
 
         groups: Iterator[Any] = (programs[first : first + batch] for first in range(0, len(programs), batch))
         if self.concurrency.feels_order and only is None:
-            wave = resident if self.concurrency.waits else max(resident, batch)
+            wave = resident if self.waits else max(resident, batch)
             groups = program_groups(count, wave, batch, options.seed)
 
         def frames() -> Iterator[Frame]:
@@ -134,7 +134,7 @@ class Executable:
                 yield Frame(state, np.arange(some.start, some.stop) if isinstance(some, range) else np.array(some), {})
 
         with np.errstate(all="ignore"):
-            if self.concurrency.waits:
+            if self.waits:
                 singles = (program for frame in frames() for program in self._one_by_one(frame, arguments))
                 scheduler.run(singles, len(programs))
             else:

@@ -8,7 +8,7 @@ import numpy as np
 from triton_mutate.base.errors import Unsupported
 from triton_mutate.ir.dtypes import bits, is_narrow, widen
 from triton_mutate.ir.module import Operation
-from triton_mutate.simulator import floats
+from triton_mutate.simulator import floats, integers
 from triton_mutate.simulator.floats import FLOAT32, flushed, fused_multiply_add
 from triton_mutate.simulator.frame import BUILDERS, Frame, Run, implements
 from triton_mutate.simulator.values import Pointers, Value
@@ -35,16 +35,6 @@ def special(name: str) -> Function:
     return run
 
 
-def _dividing(function: Function) -> Function:
-    """Dividing by zero sets every bit of the result."""
-    return lambda a, b: function(a, b) if b.all() else np.where(b == 0, ~b, function(a, b))
-
-
-def multiply_high(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    wide: Any = {4: f"{a.dtype.kind}8", 8: object}[a.itemsize]
-    return (a.astype(wide) * b.astype(wide) >> 8 * a.itemsize).astype(a.dtype)
-
-
 def _remainder(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Unlike C's `fmod`, this is wrong once the quotient has more digits than a float holds."""
     return np.where(np.isinf(b), a, fused_multiply_add(-np.trunc(a / b), b, a))
@@ -65,12 +55,12 @@ INTEGER: dict[str, Function] = {
     "arith.addi": np.add,
     "arith.subi": np.subtract,
     "arith.muli": np.multiply,
-    "arith.divsi": _dividing(lambda a, b: (a - np.fmod(a, b)) // b),
-    "arith.divui": unsigned(_dividing(np.floor_divide)),
+    "arith.divsi": integers.divide,
+    "arith.divui": unsigned(integers.divide),
     "arith.floordivsi": np.floor_divide,
     "arith.ceildivsi": lambda a, b: -(-a // b),
-    "arith.remsi": _dividing(np.fmod),
-    "arith.remui": unsigned(_dividing(np.remainder)),
+    "arith.remsi": integers.remainder,
+    "arith.remui": unsigned(integers.remainder),
     "arith.minsi": np.minimum,
     "arith.maxsi": np.maximum,
     "arith.minui": unsigned(np.minimum),
@@ -82,7 +72,7 @@ INTEGER: dict[str, Function] = {
     "arith.shrsi": np.right_shift,
     "arith.shrui": unsigned(np.right_shift),
     "math.absi": np.abs,
-    "tt.mulhiui": unsigned(multiply_high),
+    "tt.mulhiui": unsigned(integers.multiply_high),
 }
 FLOAT: dict[str, Function] = {
     "arith.addf": np.add,
@@ -105,14 +95,6 @@ FLOAT: dict[str, Function] = {
     "math.fma": fused_multiply_add,
     **{f"math.{name}": getattr(np, name) for name in "exp log log2 sin cos tanh".split()},
     **{f"math.{name}": _flushing(getattr(np, name)) for name in ("sqrt", "floor", "ceil")},
-}
-_COMPARISONS: dict[str, Function] = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
 }
 
 
@@ -169,7 +151,7 @@ def _clamp(op: Operation) -> Run:
 @implements("arith.cmpi")
 def _compare_integers(op: Operation) -> Run:
     predicate = op.keywords[0]
-    compare = _COMPARISONS[predicate[-2:]]
+    compare = floats.COMPARISONS[predicate[-2:]]
     if predicate[0] == "u":
         compare = unsigned(compare)
     elif predicate[0] == "s" and op.types[0].element == "i1":  # where true is -1
@@ -180,18 +162,7 @@ def _compare_integers(op: Operation) -> Run:
 @implements("arith.cmpf")
 def _compare_floats(op: Operation) -> Run:
     predicate = op.keywords[0]
-
-    def run(frame: Frame, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        a, b = widen(a), widen(b)
-        if predicate in ("oeq", "une", "olt", "ole", "ogt", "oge"):  # as NumPy treats NaN
-            return _COMPARISONS[predicate[1:]](a, b)
-        unordered = np.isnan(a) | np.isnan(b)
-        if predicate in ("ord", "uno"):
-            return unordered ^ (predicate == "ord")
-        compared = _COMPARISONS[predicate[1:]](a, b)
-        return compared | unordered if predicate[0] == "u" else compared & ~unordered
-
-    return run
+    return lambda frame, a, b: floats.compare(predicate, a, b)
 
 
 @implements("arith.select")

@@ -1,104 +1,162 @@
-"""Functions of CUDA's libdevice, and the single instructions of inline PTX that mean the same as one."""
+"""The functions of CUDA's libdevice. The accurate ones are worked out in fp64 and rounded once."""
 
 import re
+from functools import partial, reduce
 
 import numpy as np
 
 from triton_mutate.base.errors import Unsupported
-from triton_mutate.ir.dtypes import bits, is_float, widen
+from triton_mutate.ir.dtypes import bits, is_float
 from triton_mutate.ir.module import Operation
-from triton_mutate.simulator.floats import fused_multiply_add, to_integer
+from triton_mutate.simulator import floats, integers
+from triton_mutate.simulator.floats import approximate, double, flushed, to_integer
 from triton_mutate.simulator.frame import Frame, Run, implements
-from triton_mutate.simulator.ops.arithmetic import Function, multiply_high, special, unsigned
+from triton_mutate.simulator.ops.arithmetic import Function, special, unsigned
+
+
+def _round(x: np.ndarray) -> np.ndarray:
+    """Halves go away from zero."""
+    return np.trunc(x) + np.copysign(abs(x - np.trunc(x)) >= 0.5, x)
+
+
+def _sine_of_half_turns(x: np.ndarray) -> np.ndarray:
+    whole = np.rint(x)
+    return np.where(x == whole, x * 0, np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2)))
+
+
+def _remainder(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    rest = np.fmod(x, 2 * y)
+    return np.where(np.isinf(y), rest, rest - y * np.rint(rest / y))
+
+
+def _exponent(x: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, np.log(abs(x)))
+
+
+def _norm(*sides: np.ndarray) -> np.ndarray:
+    return reduce(np.hypot, sides)
+
+
+def _average(a: np.ndarray, b: np.ndarray, up: int = 0) -> np.ndarray:
+    return a.astype(np.int64) + b + up >> 1
+
+
+def _fast(name: str, x: np.ndarray) -> np.ndarray:
+    return flushed(approximate(name, flushed(x)))
+
 
 _AS_IN_NUMPY = (
     "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh atan2 exp exp2 expm1 log log2 log10 log1p sqrt cbrt "
     "floor ceil trunc rint fabs abs fmin fmax fmod hypot copysign isnan isinf signbit ldexp"
 )
-_AS_IN_SCIPY = "erf erfc erfcx erfinv erfcinv j0 j1 y0 y1"
-_FUNCTIONS: dict[str, Function] = {
+_AS_IN_SCIPY = "erf erfc erfcx erfinv erfcinv j0 j1 y0 y1 yn"
+_IN_FP64: dict[str, Function] = {
     **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
     **{name: special(name) for name in _AS_IN_SCIPY.split()},
     **dict.fromkeys(["nearbyint", "llrint"], np.rint),
-    **dict.fromkeys(["round", "llround"], lambda x: np.copysign(np.floor(abs(x) + 0.5), x)),
+    **dict.fromkeys(["round", "llround"], _round),
     **dict.fromkeys(["pow", "powi"], np.power),
     **dict.fromkeys(["finite", "isfinited"], np.isfinite),
-    **dict.fromkeys(["divide", "fdivide", "div"], np.divide),
+    **dict.fromkeys(["divide", "fdivide"], np.divide),
+    **dict.fromkeys(["rsqrt", "frsqrt_rn"], lambda x: 1 / np.sqrt(x)),
+    **dict.fromkeys(["norm3d", "norm4d"], _norm),
+    **dict.fromkeys(["rhypot", "rnorm3d", "rnorm4d"], lambda *sides: 1 / _norm(*sides)),
     "isnand": np.isnan,
     "isinfd": np.isinf,
     "signbitd": np.signbit,
-    "llabs": np.abs,
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "fma": fused_multiply_add,
-    "rcp": np.reciprocal,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "fma": floats.fused_multiply_add,
     "rcbrt": lambda x: 1 / np.cbrt(x),
     "exp10": lambda x: 10.0**x,
-    "sinpi": lambda x: np.sin(np.pi * x),
-    "cospi": lambda x: np.cos(np.pi * x),
-    "saturate": lambda x: np.fmin(np.fmax(x, 0), 1),
-    "fdim": lambda x, y: np.maximum(x - y, 0),
-    "remainder": lambda x, y: x - y * np.rint(x / y),
+    "sinpi": _sine_of_half_turns,
+    "cospi": lambda x: _sine_of_half_turns(0.5 - abs(x) % 2) + 0.0,
+    "saturate": floats.unit_interval,
+    "fdim": lambda x, y: np.where(x <= y, 0, x - y),
+    "remainder": _remainder,
     "scalbn": np.ldexp,
+    "logb": _exponent,
+    "ilogb": lambda x: np.where(np.isnan(x), -np.inf, _exponent(x)),
+    "jn": lambda order, x: np.where(order < 0, np.nan, special("jv")(order, x)),
     "lgamma": special("gammaln"),
     "tgamma": special("gamma"),
     "normcdf": special("ndtr"),
     "normcdfinv": special("ndtri"),
     "cyl_bessel_i0": special("i0"),
     "cyl_bessel_i1": special("i1"),
-    "mulhi": multiply_high,
-    "umulhi": unsigned(multiply_high),
-    **dict.fromkeys(["popc", "popcll"], lambda x: np.bitwise_count(bits(x))),
-    **dict.fromkeys(["ffs", "ffsll"], lambda x: np.bitwise_count(bits(x ^ (x - 1))) * (x != 0)),
-    "clz": lambda x: 32 - np.frexp(bits(x).astype(np.float64))[1],
 }
-_ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
-_PTX = re.compile(r"\s*(\w+)(?:\.(?:approx|rn|full|ftz))*\.f32 \$0((?:, ?\$\d)+);\s*")
-_PTX_NAMES = {"ex2": "exp2", "lg2": "log2", "max": "fmax", "min": "fmin"}
+_IN_OWN_TYPE: dict[str, Function] = {
+    **dict.fromkeys(["nextafter", "nextafterf"], np.nextafter),
+    **dict.fromkeys(["mulhi", "mul64hi"], integers.multiply_high),
+    **dict.fromkeys(["umulhi", "umul64hi"], unsigned(integers.multiply_high)),
+    **dict.fromkeys(["popc", "popcll"], integers.count_ones),
+    **dict.fromkeys(["ffs", "ffsll"], lambda x: integers.count_ones(x ^ (x - 1)) * (x != 0)),
+    **dict.fromkeys(["clz", "clzll"], integers.leading_zeros),
+    **dict.fromkeys(["brev", "brevll"], integers.reverse),
+    "llabs": np.abs,
+    "byte_perm": lambda low, high, selectors: integers.permute_bytes(low, high, selectors & 0x7777),
+    "mul24": integers.multiply_24,
+    "umul24": unsigned(integers.multiply_24),
+    "sad": integers.add_difference,
+    "usad": unsigned(integers.add_difference),
+    "hadd": _average,
+    "uhadd": unsigned(_average),
+    "rhadd": partial(_average, up=1),
+    "urhadd": unsigned(partial(_average, up=1)),
+    "double2hiint": lambda x: bits(x) >> 32,
+    "double2loint": bits,
+    "hiloint2double": lambda high, low: integers.join(low, high).view(np.float64),
+    "rcp64h": lambda x: (bits(1 / (bits(x) >> 32 << 32).view(np.float64)) >> 32 << 32).view(np.float64),
+    "fast_sinf": partial(_fast, "sin"),
+    "fast_cosf": partial(_fast, "cos"),
+    "fast_tanf": lambda x: floats.divide_fast(_fast("sin", x), _fast("cos", x)),
+    "fast_log2f": partial(_fast, "lg2"),
+    "fast_logf": lambda x: _fast("lg2", x) * np.float32(np.log(2)),
+    "fast_log10f": lambda x: _fast("lg2", x) * np.float32(np.log10(2)),
+    "fast_expf": lambda x: _fast("ex2", x * floats.LOG2_E),
+    "fast_exp10f": lambda x: _fast("ex2", x * np.float32(np.log2(10))),
+    "fast_powf": lambda x, y: _fast("ex2", y * _fast("lg2", x)),
+    "fast_fdividef": floats.divide_fast,
+}
+_ROUNDED = re.compile(r"(?:[fd](add|sub|mul|div|rcp|sqrt)|(fma)f?)_(r[nzdu])")
+_CONVERSION = re.compile(r"(u?)(?:float|double|int|ll)2(u?)(?:float|double|int|ll)_(r[nzdu])")
+_ON_AMD = re.compile(r"__ocml_(\w+)_f\d+|__triton_hip_(?:fast_)?(\w+)")
 
 
-def _apply(function: Function, dtype: np.dtype) -> Run:
-    """Work in fp64, so that the result is rounded once."""
+def _conversion(from_unsigned: bool, to_unsigned: bool, mode: str, dtype: np.dtype) -> Function:
+    if is_float(dtype):
+        return lambda x: floats.round_to(bits(x) if from_unsigned else x, dtype, mode)
+    return lambda x: to_integer(floats.TO_WHOLE[mode](x), np.dtype(f"u{dtype.itemsize}") if to_unsigned else dtype)
 
-    def run(frame: Frame, *operands: np.ndarray) -> np.ndarray:
-        result = function(*(widen(x).astype(np.float64) if is_float(x.dtype) else x for x in operands))
-        return to_integer(result, dtype) if result.dtype.kind == "f" and dtype.kind == "i" else result.astype(dtype)
+
+def _through_fp64(function: Function, dtype: np.dtype) -> Function:
+    def run(*operands: np.ndarray) -> np.ndarray:
+        result = function(*(double(x) if is_float(x.dtype) else x for x in operands))
+        return to_integer(result, dtype) if result.dtype.kind == "f" and dtype.kind == "i" else result
 
     return run
 
 
-@implements("tt.extern_elementwise")
-def _extern(op: Operation) -> Run:
-    symbol, dtype = op.attributes["symbol"], op.types[-1].dtype
-    name = symbol.removeprefix("__nv_").removeprefix("fast_")
-    name = re.sub(r"__ocml_(\w+)_f\d+|__triton_hip_(?:fast_)?(\w+)", r"\1\2", name)  # AMD's names for the same
+def _find(symbol: str, dtype: np.dtype) -> Function:
+    name = _ON_AMD.sub(r"\1\2", symbol.removeprefix("__nv_"))
     if name != symbol:
         if "_as_" in name:
-            return lambda frame, x: x.view(dtype)
-        if found := re.fullmatch(r"(?:float|double)2(?:int|ll)_(r[nzdu])", name):
-            return _apply(_ROUNDINGS[found[1]], dtype)
-        if re.fullmatch(r"(?:int|ll|double)2(?:float|double)_rn", name):
-            return lambda frame, x: x.astype(dtype)
-        bare = name.removesuffix("_rn")
-        for spelling in (name, bare, bare.removesuffix("f"), *([bare[1:]] if bare != name else [])):
-            if spelling in _FUNCTIONS:
-                return _apply(_FUNCTIONS[spelling], dtype)
+            return lambda x: x.view(dtype)
+        if name in _IN_OWN_TYPE:
+            return _IN_OWN_TYPE[name]
+        if found := _ROUNDED.fullmatch(name):
+            return partial(floats.rounded_once, found[1] or found[2], found[3])
+        if found := _CONVERSION.fullmatch(name):
+            return _conversion(bool(found[1]), bool(found[2]), found[3], dtype)
+        if function := _IN_FP64.get(name) or _IN_FP64.get(name.removesuffix("f")):
+            return _through_fp64(function, dtype)
     raise Unsupported(f"the simulator lacks the external function `{symbol}`")
 
 
-@implements("tt.elementwise_inline_asm")
-def _inline_ptx(op: Operation) -> Run:
-    text = re.sub(r"[\n\t]", " ", op.strings[0])
-    found = _PTX.fullmatch(text)
-    name = found and _PTX_NAMES.get(found[1], found[1])
-    if (
-        not found
-        or name not in _FUNCTIONS
-        or any(kind.element != "f32" for kind in op.types)
-        or op.attributes.get("packed_element") != 1
-    ):
-        raise Unsupported(f"the simulator lacks the inline assembly `{text.strip()[:60]}`")
-    order, run = [int(digit) - 1 for digit in re.findall(r"\d", found[2])], _apply(_FUNCTIONS[name], op.types[-1].dtype)
-    return lambda frame, *operands: run(frame, *(operands[index] for index in order))
+@implements("tt.extern_elementwise")
+def _extern(op: Operation) -> Run:
+    dtype = op.types[-1].dtype
+    function = _find(op.attributes["symbol"], dtype)
+
+    def run(frame: Frame, *operands: np.ndarray) -> np.ndarray:
+        return function(*operands).astype(dtype, copy=False)
+
+    return run
