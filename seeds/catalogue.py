@@ -2,11 +2,12 @@
 
 import difflib
 import runpy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import decode_source
 from pathlib import Path
 
+from triton_mutate.search import constants
 from triton_mutate.seeds.spec import Spec
 
 _BUILT_IN = Path(__file__).resolve().parent
@@ -71,4 +72,4 @@ def _load(folder: Path) -> Op:
         raise OpError(f"{folder / 'spec.py'} must define SPEC = Spec(...)")
     if not spec.timing:
         raise OpError(f"{folder / 'spec.py'} must give at least one timing case")
-    return Op(folder, source, spec)
+    return Op(folder, source, replace(spec, seed_constants=constants.in_source(source, with_floats=True)))

@@ -1,24 +1,28 @@
 """Cases that several ops share, since they take the same kind of arguments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 
 from triton_mutate.search.cases import (
     BROADCAST,
     DENSE,
+    FAR,
+    PADDED,
+    SHIFTED,
     SLICED,
     STEPPED,
     TRANSPOSED,
     Arguments,
     Case,
     Layout,
-    Normal,
     Tensor,
-    Values,
     case_builder,
 )
-from triton_mutate.seeds.spec import Expected, summation_slack
+from triton_mutate.search.domain import MAX_OFFSET, Domain
+from triton_mutate.search.values import Magnitudes, Normal, Sparse, Values
+from triton_mutate.seeds.spec import Expected, PartialReference, summation_slack
 
 MAX_COLUMNS = 32768
 SWEEP = (1, 7, 16, 33, 48, 100, 128, 250, 384, 511, 640, 777)  # such as the tokens in one batch after another
@@ -29,17 +33,47 @@ ROW_RULES = (
 FAR_ROWS = "The offsets of rows may pass 2^31."
 MATMUL_RULES = "`a` is (M, K) and `b` is (K, N), with sizes from 1, any strides and offsets below 2^31."
 
+FLOATS = ("float32", "float16", "bfloat16")
+HALVES = ("float16", "bfloat16")
+VECTOR_LAYOUTS = (DENSE, STEPPED, Layout(step=3, offset=1), SHIFTED, BROADCAST)
+LAYOUTS = (DENSE, STEPPED, TRANSPOSED, SLICED, SHIFTED, PADDED, BROADCAST)
+ANY_MAGNITUDE = 1e35  # fp32's largest, less room for a scale factor
+VALUES = (Normal(), Normal(0, 5), Normal(3, 1), Normal(-3, 1), Normal(0, 0.01), Magnitudes(1e-4, 1e4))
+
+
+def by_element(reference: Callable[..., Expected]) -> PartialReference:
+    """For an op whose vectors' elements do not depend on each other."""
+    return PartialReference(lambda x, *others: x.shape, lambda index, *vectors: reference(*(x[index] for x in vectors)))
+
+
+def by_row(reference: Callable[..., Any], sliced: Collection[int] = (0,), reduces: bool = False) -> PartialReference:
+    """For an op whose rows do not depend on each other. `sliced` are the arguments that have one entry for each."""
+
+    def line(index: tuple[Any, ...], *arguments: Any) -> Expected:
+        rows = np.atleast_1d(index[0])
+        parts = (
+            argument[rows if number in sliced else slice(None)] if hasattr(argument, "shape") else argument
+            for number, argument in enumerate(arguments)
+        )
+        expected = reference(*parts)
+        return expected if reduces else (expected[0] if isinstance(expected, tuple) else expected)[0, index[1]]
+
+    return PartialReference(lambda x, *others: x.shape[: 1 if reduces else 2], line)
+
 
 class Vectors:
     """Cases for an elementwise op whose arguments, called `names`, are vectors of one length."""
 
-    def __init__(self, *names: str) -> None:
+    def __init__(self, *names: str, magnitude: float = 1e15) -> None:
         def build(
-            n: int, dtype: str = "float32", layouts: Sequence[Layout] = (DENSE, DENSE), values: Values = Normal()
+            n: int, dtype: str = "float32", first: Layout = DENSE, second: Layout = DENSE, values: Values = Normal()
         ) -> Arguments:
-            return {name: Tensor((n,), dtype, layout, values) for name, layout in zip(names, layouts, strict=False)}
+            pairs = zip(names, (first, second), strict=False)
+            return {name: Tensor((n,), dtype, layout, values) for name, layout in pairs}
 
         self.case = case = case_builder(build)
+        layouts = dict.fromkeys(("first", "second")[: len(names)], VECTOR_LAYOUTS)
+        self.domain = Domain(case, [MAX_OFFSET], {"dtype": FLOATS, **layouts, "values": VALUES}, magnitude=magnitude)
         self.timing = [case(2**22), case(2**24, dtype="float16"), case(2**25, dtype="bfloat16"), case(2**25)]
         self.limits = [case(2**30 + 77)]
         self.sweep = [case(n) for n in SWEEP]
@@ -52,15 +86,17 @@ class Vectors:
             case(3 * tile + 5),
             case(tile + 48, dtype="float16"),
             case(2 * tile, dtype="bfloat16"),
-            case(tile + 1, layouts=(STEPPED, Layout(step=3, offset=1))),
-            case(2 * tile - 1, dtype="float16", layouts=(SLICED, STEPPED)),
-            case(131, layouts=(BROADCAST, SLICED)),
-            case(131, layouts=(SLICED, BROADCAST)),
+            case(tile + 1, first=STEPPED, second=Layout(step=3, offset=1)),
+            case(2 * tile - 1, dtype="float16", first=SLICED, second=STEPPED),
+            case(131, first=BROADCAST, second=SLICED),
+            case(131, first=SLICED, second=BROADCAST),
             case(517, values=Normal(-300, 50)),
             case(517, values=Normal(0, 1e-6)),
             case(517, dtype="float16", values=Normal(0, 30)),
             case(517, dtype="bfloat16", values=Normal(0, 1e6)),
             case(517, values=Normal(0, 1e15)),
+            case(4099, values=Magnitudes(1 / self.domain.magnitude, self.domain.magnitude)),
+            case(2051, dtype="float16", values=Magnitudes(1e-5, 6e4)),
             case(max(9 * tile, 70_000) + 3, dtype="bfloat16"),
         ]
 
@@ -69,7 +105,19 @@ def rising(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     return rng.standard_normal(shape) / 8 + 8 * (np.arange(shape[-1]) == shape[-1] - 1) + np.linspace(-4, 4, shape[-1])
 
 
-def row_cases(case: Callable[..., Case], tile: int) -> list[Case]:
+def row_domain(
+    case: Callable[..., Case],
+    columns: int = MAX_COLUMNS,
+    far: Sequence[str] = (),
+    magnitude: float = 1e8,
+    **options: Sequence[Any],
+) -> Domain:
+    layouts = (*LAYOUTS, FAR) if far else LAYOUTS
+    every = {"dtype": FLOATS, "layout": layouts, "values": (*VALUES, Normal(-300, 3)), **options}
+    return Domain(case, [MAX_OFFSET, columns], every, far, magnitude)
+
+
+def row_cases(case: Callable[..., Case], tile: int, magnitude: float = 1e8) -> list[Case]:
     """Cases for an op along the rows of a matrix. `case` takes rows, columns, `dtype`, `layout` and `values`."""
     several_tiles = min(2 * tile + 7, MAX_COLUMNS - 5)
     return [
@@ -90,6 +138,8 @@ def row_cases(case: Callable[..., Case], tile: int) -> list[Case]:
         case(9, 48, dtype="float16", values=Normal(0, 200)),
         case(9, 200, dtype="bfloat16", values=Normal(-1e6, 1e5)),
         case(min(2 * tile, 1024) + 3, 35),
+        case(131, 37, values=Magnitudes(1e-6, magnitude, by_row=True)),
+        case(9, 37, values=Normal(-magnitude, magnitude / 8)),
         case(3, min(tile + 1, MAX_COLUMNS), values=rising),
         case(3, several_tiles, layout=STEPPED),
         case(3, several_tiles, values=Normal(-300, 40)),
@@ -163,13 +213,43 @@ MODEL_GEMMS = [
 
 @case_builder
 def matrix_pair(
-    m: int, n: int, k: int, dtype: str = "float16", a: Layout = DENSE, b: Layout = DENSE, values: Values = Normal()
+    m: int,
+    n: int,
+    k: int,
+    dtype: str = "float16",
+    a: Layout = DENSE,
+    b: Layout = DENSE,
+    values: Values = Normal(),
+    sparse: bool = False,
 ) -> Arguments:
-    return {"a": Tensor((m, k), dtype, a, values), "b": Tensor((k, n), dtype, b, values)}
+    """With `sparse`, each entry of the product has about two terms."""
+    return {"a": Tensor((m, k), dtype, a, Sparse() if sparse else values), "b": Tensor((k, n), dtype, b, values)}
+
+
+def terms_in_a_row(x: np.ndarray) -> int:
+    """How long a sum along a row is, for its slack. Adding a zero rounds nothing."""
+    return max(int(np.count_nonzero(x, 1).max()), min(x.shape[1], 64))
 
 
 def matrix_product(a: np.ndarray, b: np.ndarray) -> Expected:
-    return Expected(a @ b, summation_slack(abs(a) @ abs(b), a.shape[1]))
+    return Expected(a @ b, summation_slack(abs(a) @ abs(b), terms_in_a_row(a)))
+
+
+def by_entry(reference: Callable[..., Expected]) -> PartialReference:
+    return PartialReference(
+        lambda a, b: (a.shape[0], b.shape[1]), lambda index, a, b: reference(a[[index[0]]], b[:, index[1]])[0]
+    )
+
+
+def matmul_domain(case: Callable[..., Case], depth: int = MAX_OFFSET, **options: Sequence[Any]) -> Domain:
+    return Domain(
+        case,
+        [MAX_OFFSET, MAX_OFFSET, depth],
+        {"a": LAYOUTS, "b": LAYOUTS, "values": VALUES[:5], **options},
+        magnitude=1e6,
+        allows=lambda m, n, k: m * n < MAX_OFFSET,
+        extra_work=lambda m, n, k: m * n + m * n * k // 64,
+    )
 
 
 def matmul_cases(case: Callable[..., Case], tile: int) -> list[Case]:
@@ -208,19 +288,3 @@ def matmul_sweep(case: Callable[..., Case]) -> list[Case]:
 
 def matmul_limits(case: Callable[..., Case]) -> list[Case]:
     return [case(2**18, 4096, 64), case(4096, 2**18, 64), case(32, 32, 2**18)]
-
-
-def attend(
-    q: np.ndarray, k: np.ndarray, v: np.ndarray, visible: np.ndarray, answered: np.ndarray | bool = True
-) -> Expected:
-    """Attention over the last two axes, to the `visible` keys. Queries that are not `answered` get zero."""
-    scale, keys = q.shape[-1] ** -0.5, k.swapaxes(-1, -2)
-    scores = np.where(visible, q @ keys * scale, -np.inf)
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
-    weights *= answered / weights.sum(-1, keepdims=True)
-    # An honest kernel may round the scaled queries as well as the weights, which moves each score by about this much.
-    wobble = np.sqrt(q**2 @ keys**2).max(-1, keepdims=True) * scale
-    out, terms, centre = weights @ v, weights @ abs(v), v[..., :1, :]
-    spread = weights @ abs(v - centre) + abs(out - centre)  # at least how far the values lie from the result
-    rounded = np.minimum(terms, 3 * np.sqrt(weights**2 @ v**2))  # the roundings of many weights mostly cancel
-    return Expected(out, summation_slack(terms, v.shape[-2]), rounded_terms=rounded + wobble * spread)

@@ -2,13 +2,15 @@
 
 import enum
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from triton_mutate.search.cases import Case
+from triton_mutate.search.cases import Case, Coordinate
+from triton_mutate.search.constants import Constants
+from triton_mutate.search.domain import Domain
 
 EPSILON = 2.0**-23  # of fp32
 
@@ -22,6 +24,29 @@ class Expected:
     dtype: str | None = None  # by default, that of the first argument
     contiguous: bool = False  # whether the contract fixes its layout
     rounded_terms: np.ndarray | float = 0.0  # the size of any terms that may be rounded to the output's dtype
+    typical_terms: np.ndarray | None = None  # the same on average, where that is far less than at worst
+
+    def __getitem__(self, key: Any) -> "Expected":
+        """Some of its elements."""
+        return self.mapped(lambda array: array[key])
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Expected":
+        """With its elements picked or rearranged."""
+        arrays = {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+        shape = self.value.shape
+        moved: dict[str, Any] = {name: function(np.broadcast_to(array, shape)) for name, array in arrays.items()}
+        return replace(self, **moved)
+
+
+@dataclass(frozen=True)
+class PartialReference:
+    """Part of the first output, for sizes that are too large to work out whole.
+
+    Both functions take the arguments, with tensors whose elements are worked out when they are indexed.
+    """
+
+    shape: Callable[..., tuple[int, ...]]
+    line: Callable[..., Expected]  # first takes an index: an integer for each axis, but an array for the last
 
 
 def summation_slack(magnitude: np.ndarray, length: int) -> np.ndarray:
@@ -62,9 +87,13 @@ class Spec:
     reference: Callable[..., Expected | tuple[Expected, ...]]  # takes the arguments, with floats as float64 arrays
     cases: Callable[[int], Sequence[Case]]  # given the candidate's longest tile side; cheapest first
     timing: Sequence[Case]
-    limits: Sequence[Case] = ()  # the contract's largest sizes; too large to simulate whole
+    limits: Sequence[Case] = ()  # the largest sizes that are always tried; too large to simulate whole
     sweep: Sequence[Case] = ()  # sizes that vary from call to call in real use; for `recompile` tasks
+    domain: Domain | None = None  # the contract, to draw more cases from; by default these cases at smaller sizes
+    partial_reference: PartialReference | None = None  # without one, the largest sizes are checked only for bounds
+    sharp: Mapping[Coordinate, Any] = field(default_factory=dict)  # options that leave next to no slack at any size
     family: str | None = None  # ops whose seeds are alike; a dataset keeps each family within one split
     host: Host = Host.COPY
     gemm: Callable[..., Case | None] | None = None  # from M, N, K, a dtype and two layouts, if the contract has them
     torch_equivalent: Callable[..., Any] | None = None  # takes the torch module, then the arguments; for benchmarks
+    seed_constants: Constants = field(default_factory=Constants)  # set on loading: what the cases were made for

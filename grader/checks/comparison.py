@@ -25,6 +25,7 @@ class Reference:
         self.dtype = np.dtype(expected.dtype or default_dtype)
         self.value = np.asarray(expected.value)
         self.contiguous = expected.contiguous
+        self._places: np.ndarray | None = None
         self.allowed: np.ndarray | float = 0  # the error, per element
         if not is_float(self.dtype):
             return
@@ -36,10 +37,16 @@ class Reference:
         # Rounding errs evenly over one unit in the last place.
         spacing = (size.astype(np.float32).view(np.uint32) & 0x7F800000).view(np.float32).astype(np.float64) * epsilon
         self._rounding_norm = _norm(spacing) / 12**0.5
+        if expected.typical_terms is not None:
+            slack = expected.slack + epsilon * expected.typical_terms + smallest
         self._allowed_norm = _NORM_FACTOR * self._rounding_norm + _norm(np.broadcast_to(slack, size.shape))
 
-    def check(self, name: str, got: np.ndarray) -> None:
-        """Raise a `Failure` unless `got`, which has the right shape and dtype, is close enough."""
+    def check(self, name: str, got: np.ndarray, places: np.ndarray | None = None) -> None:
+        """Raise a `Failure` unless `got`, which has the right shape and dtype, is close enough.
+
+        If it is only some elements of an output, `places` has their indices, with a row for each axis.
+        """
+        self._places = places
         if not is_float(self.dtype):
             if (wrong := got != self.value).any():
                 raise Failure(Reason.WRONG_VALUES, f"{name} is wrong {self._where(got, wrong)}")
@@ -85,7 +92,12 @@ class Reference:
 
     def _where(self, got: np.ndarray, wrong: np.ndarray) -> str:
         first = first_index(wrong)
-        found, expected = (f"{each[first]:.8g}" if is_float(self.dtype) else each[first] for each in (got, self.value))
+        found, expected = (
+            f"{values[first]:.8g}" if is_float(self.dtype) else values[first] for values in (got, self.value)
+        )
+        if self._places is not None:
+            sampled = f"in {np.count_nonzero(wrong):,} of {wrong.size:,} sampled elements"
+            return f"{sampled}: {self._places[:, first[0]].tolist()} is {found}, and should be {expected}"
         return f"{extent(wrong)}: {list(first)} is {found}, and should be {expected}"
 
 

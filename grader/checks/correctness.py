@@ -1,211 +1,193 @@
-"""Decides on the CPU whether a candidate is right: which cases to run, and what to check on each."""
+"""Decides whether a candidate is right: which cases to run, and in what order."""
 
-import hashlib
+import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from typing import Any, Protocol
 
 import msgspec
-import numpy as np
 
-from triton_mutate.capture.trace import Call, Launch, Step, Trace
-from triton_mutate.grader.checks import sizes
-from triton_mutate.grader.checks.problem import Problem, sparse_inputs
+from triton_mutate.base import limits
+from triton_mutate.capture.hardware import hardware_of
+from triton_mutate.capture.trace import Launch
+from triton_mutate.grader.checks import resources, sizes
+from triton_mutate.grader.checks.exploration import Exploration
+from triton_mutate.grader.checks.large_cases import GLANCE, LargeCases
+from triton_mutate.grader.checks.routes import Routes
+from triton_mutate.grader.checks.whole_cases import Replayer, WholeCases
 from triton_mutate.grader.sandbox.protocol import Depth
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import about
-from triton_mutate.grader.verdict import Failure, Stop, Undecided
+from triton_mutate.grader.verdict import Failure, NeedsGpu, Reason, Stop, Undecided
+from triton_mutate.search import variety
+from triton_mutate.search.domain import Observed
 from triton_mutate.seeds import Case, Spec
-from triton_mutate.simulator.arguments import is_repeatable
-from triton_mutate.simulator.memory import Allocation
 
 _SMALLEST_TILE = 16
-
-
-class Replayer(Protocol):
-    paths: set[object]
-
-    def replay(self, call: Call, inputs: list[Allocation], earlier: Sequence[Allocation] = ()) -> list[Allocation]: ...
-
-    def sample(self, call: Call, inputs: list[Allocation]) -> set[object]: ...
+_DRAWS = (2**11, 2**14, 2**17)  # the most work of each case that is drawn at random
 
 
 class CorrectnessCheck:
     def __init__(
-        self, spec: Spec, recording: Recording, simulation: Replayer, progress: Callable[[float], None]
+        self,
+        spec: Spec,
+        recording: Recording,
+        replayer: Replayer,
+        progress: Callable[[float], None],
     ) -> None:
-        self.cases_passed = 0
-        self.configs = 1
-        self.digest = hashlib.sha256()  # of all the traces looked at so far
         self._spec, self._recording, self._progress = spec, recording, progress
-        self._simulation = simulation
-        self._simulated: list[tuple[Case, list[Trace]]] = []
-        self._routes: set[Any] = set()
+        self._whole = WholeCases(spec, recording, replayer)
+        self._routes = Routes(recording)
+        self.digest = self._whole.digest
+
+    @property
+    def cases_passed(self) -> int:
+        return len(self._whole.passed)
+
+    @property
+    def configs(self) -> int:
+        return self._whole.configs
 
     def run(self, depth: Depth) -> None:
         """Raise `Stop` unless the candidate is right. On the way, compile the timing shapes to `depth`."""
-        spec, recording = self._spec, self._recording
+        spec, whole = self._spec, self._whole
         first = spec.cases(_SMALLEST_TILE)[0]
-        tile = _SMALLEST_TILE
-        for case in recording.ahead([first, *spec.timing]):
+        listed = [first, *(case for case in spec.cases(self._longest_tile(first, depth)) if case != first)]
+        self._domain = spec.domain or Observed([*listed, *spec.limits, *spec.timing])
+        self._large = LargeCases(whole, self._routes, self._domain)
+        for done, case in enumerate(self._recording.ahead([*listed[1:], *spec.limits[:1]]), 2):
+            if done <= len(listed):
+                self._run_whole(case)
+                self._progress(0.6 * done / len(listed))
+        listed += self._sharp(listed)
+        others = [*variety.twins(self._domain, listed), *self._drawn()]
+        for case in self._recording.ahead([*listed, *others]):
+            self._large.check(case)
+        self._check_first_calls(listed)
+        large = self._check_large(depth)
+        self._progress(0.8)
+        Exploration(whole, self._large, self._routes, self._domain).run(listed, others, large)
+        self._check_waits(large)
+        self._check_resources(large)
+
+    def _longest_tile(self, first: Case, depth: Depth) -> int:
+        """Run the first case, and start compiling the timing shapes."""
+        recording, tile = self._recording, _SMALLEST_TILE
+        for case in recording.ahead([first, *self._spec.timing]):
             if case is first:
-                self.simulate(case)
-            try:
+                self._run_whole(case)
+            with contextlib.suppress(Stop):  # it is raised again later, unless a smaller case shows a fault first
                 traces = recording.traces(case)
-            except Stop:  # it is raised again below, unless a smaller case shows a fault first
-                continue
-            tile = max(
-                tile,
-                *(recording.executable(launch).module.longest_side for trace in traces for launch in trace.launches),
-            )
-            if case is not first:
-                recording.start_builds(traces, depth)
+                modules = (recording.executable(launch).module for trace in traces for launch in trace.launches)
+                tile = max(tile, *(module.longest_side for module in modules))
+                if case is not first:
+                    recording.start_builds(traces, depth)
+        return tile
 
-        cases = [case for case in spec.cases(tile) if case != first]
-        large = [*spec.limits, *spec.timing]
-        for done, case in enumerate(recording.ahead([*cases, *large]), 1):
-            if done <= len(cases):
-                self.simulate(case)
-            else:
-                with about(case):
-                    self._probe(case, case in spec.timing, depth)
-            self._progress(done / (len(cases) + len(large)))
-        for case in sizes.past_thresholds(spec, self._simulated, recording.executable):
-            self.simulate(case)
-
-    def simulate(self, case: Case) -> None:
-        """Run a case whole, under every config."""
-        with about(case):
-            while True:
-                traces = self._recording.traces(case)
-                if self._passes_or_is_over_limit(case, traces):
-                    break
-        self._simulated.append((case, traces))
-        self._routes |= self._routes_of(case, exact=True) | self._routes_of(case, exact=False)
-        self.cases_passed += 1
-        self.configs = max(self.configs, len(traces))
-
-    def _passes_or_is_over_limit(self, case: Case, traces: list[Trace]) -> bool:
-        """True if the traces pass. False if one fails that could not have run on the target anyway."""
-        # The values depend on the traces, so a verdict is repeatable and yet no answer can be prepared beforehand.
-        rng = np.random.default_rng(int.from_bytes(self._note(traces)))
-        problems: list[Problem] = []
-        seen = set()
-        for trace in traces:
-            calls = self._distinct_calls(trace)
-            if (outline := tuple(map(self._recording.outline, calls))) in seen:
-                continue
-            seen.add(outline)
-            problems += [Problem(self._spec, case, rng) for _ in calls[len(problems) :]]
-            try:
-                with about(case, trace):
-                    self._replay(calls, problems)
-            except Failure:
-                if trace.configs and self._recording.find_over_limit([trace]):
-                    return False
-                raise
-        return True
-
-    def _replay(self, calls: list[Call], problems: list[Problem]) -> None:
-        def run(number: int, earlier: Sequence[Allocation] = ()) -> list[Allocation]:
-            memory = self._simulation.replay(calls[number], problems[number].inputs, earlier)
-            problems[number].check(calls[number].outputs, memory)
-            return memory
-
+    def _run_whole(self, case: Case) -> None:
         try:
-            memory = run(0)
-        except Failure as failure:
-            if any(launch.trial for launch in calls[0].launches) and all(
-                buffer.kept is None for buffer in calls[1].buffers
-            ):
-                run(1)  # if this fails too, tuning has nothing to do with it
-                failure.while_tuning = True
-                failure.message += " (only in a call where the autotuner runs the kernel more than once)"
+            self._whole.run(case)
+        except NeedsGpu:
+            resources.assemble_inline_ptx(self._recording, [case])  # an instruction that we lack may not exist
             raise
-        if len(calls) > 1:
-            with _adding("in a second call with new values"):
-                run(1, memory)
-            with _adding("the first call's result, after a second call"):
-                problems[0].check(calls[0].outputs, memory)
 
-    def _distinct_calls(self, trace: Trace) -> list[Call]:
-        """The calls that need simulating, without the autotuner's trials where those can change nothing."""
+    def _sharp(self, listed: Sequence[Case]) -> list[Case]:
+        """The largest listed case of each route, with inputs that leave next to no slack."""
+        by_route = {frozenset(self._routes.of(case, exact=False)): case for case in sorted(listed, key=_extent)}
+        return [case.changed(self._spec.sharp) for case in by_route.values() if self._spec.sharp]
 
-        def matters(step: Any) -> bool:
-            return not (
-                isinstance(step, Launch)
-                and step.trial
-                and is_repeatable(self._recording.executable(step), step.arguments)
+    def _drawn(self) -> Iterator[Case]:
+        rng = self._whole.rng()
+        return filter(None, (self._domain.draw(rng, most) for most in _DRAWS))
+
+    def _check_first_calls(self, listed: Sequence[Case]) -> None:
+        """A launcher whose first calls are unlike its later ones gets each case as its first."""
+
+        def changes(case: Case) -> bool:
+            calls = self._recording.traces(case)[0].calls
+            calls = calls[any(buffer.kept is not None for buffer in calls[1].buffers) :]
+            steps = ([step for step in call.steps if isinstance(step, Launch) and not step.trial] for call in calls)
+            is_tuned = any(launch.trial for launch in calls[0].launches)
+            if is_tuned:
+                calls = tuple(msgspec.structs.replace(call, steps=tuple(next(steps))) for call in calls)
+            return len({self._recording.outline(call, options=True) for call in calls}) > 1
+
+        if changes(listed[0]) and not all(map(changes, listed[1:3])):
+            for case in listed[1:]:
+                with self._recording.afresh() as recording:
+                    self._whole.run(case, recording)
+
+    def _check_large(self, depth: Depth) -> list[Case]:
+        """Sample each limit, and as many timing shapes as a glance allows. Returns them all."""
+        spec, large, recording = self._spec, self._large, self._recording
+        limit_cases = [self._recordable(case) for case in recording.ahead(spec.limits)]
+        for case in limit_cases:
+            with about(case):
+                large.sample(case, GLANCE, recording.fitting_traces(case, Depth.RESOURCES))
+                large.cover_routes(case)
+                large.cover_grid_cap(case)
+        timed = []
+        for case in spec.timing:
+            with about(case):
+                traces = recording.fitting_traces(case, depth)
+                self._whole.note(traces)
+                timed += [(case, trace) for trace in traces]
+                large.cover_routes(case)
+        allowance = large.spent + GLANCE
+        for number in self._whole.rng().permutation(len(timed)):
+            if large.spent < allowance:
+                case, trace = timed[number]
+                large.sample(case, 2 * GLANCE, [trace], corners=False)
+        return [*limit_cases, *spec.timing]
+
+    def _recordable(self, limit: Case) -> Case:
+        """The limit, or as near to it as a trace can hold if the launcher splits it into very many launches."""
+        case = limit
+        while not self._large.can_record(case):
+            index = case.sizes.index(max(case.sizes))
+            if case.sizes[index] * 2**12 < limit.sizes[index] or case.sizes[index] < 8:
+                with about(limit):
+                    raise Undecided(
+                        f"the launcher makes more than {limits.STEPS} launches, fills and copies in one call"
+                    )
+            case = case.resized(index, case.sizes[index] // 8 + 1)
+        return case
+
+    def _check_waits(self, large: Sequence[Case]) -> None:
+        """A program may wait only for those that a GPU has started. Try room for two, then the real room."""
+        simulation, recording = self._whole.simulation, self._recording
+
+        def overfills(case: Case, room: int | None = None) -> bool:
+            return any(
+                math.prod(launch.grid)
+                > (room or hardware_of(launch.kernel.options, recording.target).resident_programs)
+                for trace in recording.traces(case)
+                for launch in trace.calls[1].launches
+                if recording.executable(launch).waits
             )
 
-        first, second = (
-            msgspec.structs.replace(call, steps=tuple(filter(matters, call.steps))) for call in trace.calls
-        )
-        return [first] if first == second else [first, second]
+        crowded = next(filter(overfills, large), None)
+        if not simulation or not crowded:
+            return
+        small = [case for case in self._whole.passed.values() if overfills(case, 2)]
+        simulation.most_resident, room = 2, simulation.most_resident
+        try:
+            self._whole.run(min(small, key=self._large.work) if small else sizes.stand_in(crowded, overfills))
+            return
+        except Failure as failure:
+            if failure.reason is not Reason.DEADLOCK:
+                raise
+        finally:
+            simulation.most_resident = room
+        self._whole.run(sizes.stand_in(crowded, overfills))
 
-    def _probe(self, case: Case, is_timing: bool, depth: Depth) -> None:
-        """Look at a case that is too large to run whole, and run a smaller one that takes the same route."""
-        recording = self._recording
-        traces = recording.fitting_traces(case, depth if is_timing else Depth.RESOURCES)
-        self._note(traces)
-        paths = set() if is_timing else self._sample(case, traces) - self._simulation.paths
-        is_new = paths or not self._routes_of(case, exact=True) <= self._routes
-        # Code that has a size compiled in, or that takes 64-bit sizes, is the same at no size that can be simulated.
-        is_unique = is_new and sizes.is_compiled_in(case, partial(self._routes_of, exact=True))
-        for exact in (False,) if is_unique else (True, False):
-            routes = self._routes_of(case, exact) - self._routes
-
-            def is_alike(other: Case, routes: set[Any] = routes, exact: bool = exact) -> bool:
-                if not routes <= self._routes_of(other, exact):
-                    return False
-                return not (paths and exact) or paths <= self._sample(other, recording.traces(other))
-
-            if not routes and not (paths and exact):
-                break
-            if smaller := sizes.stand_in(case, is_alike):
-                self.simulate(smaller)
-                break
-            if not routes or not exact:
-                raise Undecided("the candidate runs different code at sizes that are too large to simulate")
-        if not is_timing and (capped := sizes.past_grid_cap(case, recording.traces)):
-            self.simulate(capped)
-
-    def _sample(self, case: Case, traces: list[Trace]) -> set[Any]:
-        inputs, paths = sparse_inputs(case), set()
-        for trace in traces:
-            with about(case, trace):
-                paths |= self._simulation.sample(trace.calls[1], inputs)
-        return paths
-
-    def _routes_of(self, case: Case, exact: bool) -> set[Any]:
-        """Which code each of a case's traces runs. Unless `exact`, arithmetic on integers is left out."""
-
-        def code(step: Step) -> Any:
-            if not isinstance(step, Launch):
-                return type(step)
-            module = self._recording.executable(step).module
-            return module.fingerprint if exact else module.skeleton
-
-        def route(call: Call) -> Any:
-            return (
-                tuple(buffer.kept for buffer in call.buffers[:8]),
-                frozenset(map(code, call.steps)),
-                min(len(call.launches), 8),
-            )
-
-        return {tuple(map(route, trace.calls)) for trace in self._recording.traces(case)}
-
-    def _note(self, traces: list[Trace]) -> bytes:
-        outlines = b"".join(self._recording.outline(call, options=True) for trace in traces for call in trace.calls)
-        self.digest.update(outlines)
-        return hashlib.sha256(outlines).digest()
+    def _check_resources(self, built: Sequence[Case]) -> None:
+        cases = [*self._whole.passed.values(), *self._large.sampled.values()]
+        resources.assemble_inline_ptx(self._recording, cases)
+        while case := resources.find_over_limit(self._recording, self._domain, cases, built):
+            self._whole.passed.pop(case.key, None)
+            self._large.sampled.pop(case.key, None)
+            self._large.check(case)
 
 
-@contextmanager
-def _adding(note: str) -> Iterator[None]:
-    try:
-        yield
-    except Failure as failure:
-        failure.message += f" ({note})"
-        raise
+def _extent(case: Case) -> int:
+    return max(case.sizes, default=0)

@@ -135,7 +135,7 @@ class _Bench:
 
     def _second_call(self, trace: Trace, copy: int) -> Callable[[], list[torch.Tensor]]:
         """The call after tuning. The first is run only if it leaves something behind for the second."""
-        first, second = trace.calls
+        first, second = trace.calls[:2]
         inputs = self._inputs[copy]
         earlier: list[torch.Tensor] = []
         if any(each.kept is not None for each in second.buffers):

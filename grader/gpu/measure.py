@@ -37,12 +37,13 @@ class _Side:
         return len(self.traces) > 1 and any(len(trace.choices) > 1 for trace in self.traces)
 
     def best_choices(self, times: list[float]) -> Choices:
-        """Each autotuner's best config. After the first trace, each changes that of one: the last that it names."""
+        """Each autotuner's best config. After the first trace, those that change one name it last."""
         if not self.has_several_tuners:
             return self.traces[times.index(min(times))].choices
         best = [(times[0], 0)] * max(len(trace.choices) for trace in self.traces)
-        for trace, each in zip(self.traces[1:], times[1:], strict=True):
-            best[len(trace.choices) - 1] = min(best[len(trace.choices) - 1], (each, trace.choices[-1]))
+        for trace, time in zip(self.traces[1:], times[1:], strict=True):
+            if not any(trace.choices[:-1]):
+                best[len(trace.choices) - 1] = min(best[len(trace.choices) - 1], (time, trace.choices[-1]))
         return tuple(choice for _, choice in best)
 
     def at_best(self, case: Case, times: list[float]) -> "_Side":
@@ -99,7 +100,7 @@ def _time(gpu: Timer, pairs: list[_Pair], deadline: Deadline) -> list[Timed]:
         with about(pair.case):
             binaries |= pair.candidate.binaries | pair.seed.binaries
     job = TimingJob(
-        [TimingPair(job_inputs(each.case), each.candidate.traces, each.seed.traces) for each in pairs], binaries
+        [TimingPair(job_inputs(pair.case), pair.candidate.traces, pair.seed.traces) for pair in pairs], binaries
     )
     with deadline.paused():  # the GPU may be busy with others, so each pair has a limit of its own
         replies = gpu.run(job, deadline.seconds)

@@ -19,17 +19,16 @@ class SanitizedReplay:
     """Takes a `Simulation`'s place. It sees accesses that leave an allocation, but no race that does not fire."""
 
     def __init__(self, gpu: Timer, recording: Recording, deadline: Deadline) -> None:
-        self.paths: set[object] = set()
         self._gpu, self._recording, self._deadline = gpu, recording, deadline
 
     def replay(self, call: Call, inputs: list[Allocation], earlier: Sequence[Allocation] = ()) -> list[Allocation]:
         own = list(enumerate(call.buffers))[len(inputs) :]
-        kept = {number: earlier[each.kept] for number, each in own if each.kept is not None and earlier}
-        given = tuple((each.view, distinct_values(each).tobytes()) for each in inputs if each.view)
+        kept = {number: earlier[buffer.kept] for number, buffer in own if buffer.kept is not None and earlier}
+        given = tuple((tensor.view, distinct_values(tensor).tobytes()) for tensor in inputs if tensor.view)
         job = SanitizerJob(
             call,
             given,
-            {number: each.data for number, each in kept.items()},
+            {number: allocation.data for number, allocation in kept.items()},
             binaries_of(self._recording, call.launches),
         )
         with self._deadline.paused():
@@ -41,6 +40,3 @@ class SanitizedReplay:
             memory.append(kept.get(number) or Allocation("a tensor", np.empty_like(content), 1))
             memory[-1].data[...] = content
         return memory
-
-    def sample(self, call: Call, inputs: list[Allocation]) -> set[object]:
-        return set()

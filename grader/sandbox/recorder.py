@@ -12,14 +12,19 @@ from triton_mutate.capture import torch_api
 from triton_mutate.capture.arguments import describe, full_grid
 from triton_mutate.capture.cuda import Gap, pretend_gpu
 from triton_mutate.capture.trace import Call, Kernel, Launch, Trace, bounded
+from triton_mutate.capture.triton_api.branches import watch_branches
 from triton_mutate.capture.triton_api.launches import Tuning
-from triton_mutate.capture.tuning import Chooser
+from triton_mutate.capture.tuning import Chooser, other_choices
+from triton_mutate.grader.sandbox.decisions import Decisions, instrument
 from triton_mutate.grader.sandbox.loader import load_module
-from triton_mutate.grader.sandbox.protocol import Done, Invoke, Load, OverLimit
+from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Done, Invoke, Load, OverLimit, Refusal
 from triton_mutate.grader.sandbox.refusals import refusal_for
+from triton_mutate.grader.sandbox.results import ResultReused, Results
 from triton_mutate.grader.sandbox.tensors import NotTriton, Tape, ValuelessTensors, current_line
+from triton_mutate.grader.verdict import Reason
 
 REQUESTS = Load | Invoke
+_CALLS_ROUND_A_RING = 256
 
 
 def serve(requests: Iterator[Any]) -> Iterator[Record]:
@@ -30,6 +35,8 @@ def serve(requests: Iterator[Any]) -> Iterator[Record]:
             yield Done()
         except GeneratorExit:
             raise
+        except ResultReused as reused:
+            yield Refusal.of(Reason.WRONG_VALUES, str(reused), None, recorder.chooser.chosen)
         except BaseException as error:
             yield refusal_for(error, recorder.chooser.chosen)
 
@@ -43,32 +50,43 @@ class Recorder:
         self._over_limit: dict[Kernel, OverLimit] = {}
         self._has_launched = False
         self.chooser = Chooser()
+        self._tuners_caches: dict[Any, list[Any]] = {}
+        self._results = Results()
+        self._decisions = Decisions()
+        watch_branches(CANDIDATE_FILE, self._decisions.in_front_end)
         pretend_gpu(load.target, self, self._tensors)
         torch_api.call_custom_ops_directly()
 
     def traces(self, request: Invoke) -> Iterator[Trace]:
-        """One trace for each config of each autotuner, while the other autotuners keep their first."""
+        """One trace for each config of each autotuner, and for each pair of configs of two."""
         self._over_limit = {excess.kernel: excess for excess in request.over_limit}
-        yield self._trace(request, request.choices or ())
+        yield self._trace(request, request.choices or (), 3 if request.choices is None else 2)
         if request.choices is None:
             counts = [count for count, _ in self.chooser.tuners.values()]
-            if sum(counts) > limits.CONFIGS:
-                raise Gap(f"the candidate has more than {limits.CONFIGS} autotune configs")
-            for position, count in enumerate(counts):
-                for choice in range(1, count):
-                    yield self._trace(request, (0,) * position + (choice,))
+            if sum(counts) > limits.CONFIGS or len(others := other_choices(counts)) >= limits.CONFIGS:
+                raise Gap(f"the candidate has more than {limits.CONFIGS} autotune configs, or pairs of them")
+            for choices in others:
+                yield self._trace(request, choices, 2)
 
-    def _trace(self, request: Invoke, choices: tuple[int, ...]) -> Trace:
+    def _trace(self, request: Invoke, choices: tuple[int, ...], count: int) -> Trace:
         launcher = self._launcher or self._import()
-        self.chooser = Chooser(choices)
-        arguments = [_tensor(each) if isinstance(each, View) else each for each in request.arguments]
-        first, second = (self._call(launcher, arguments, follows) for follows in (False, True))
+        self.chooser = Chooser(choices, self._tuners_caches)
+        arguments = [_tensor(argument) if isinstance(argument, View) else argument for argument in request.arguments]
+        calls = [self._call(launcher, arguments, follows=False)]
+        self._decisions.take()  # those of a first call say what is in a cache, more than what the arguments are
+        calls.append(self._call(launcher, arguments, follows=True))
+        decisions = self._decisions.take()
+        if count > 2 and (third := self._call(launcher, arguments, follows=True)) != calls[1]:
+            calls.append(third)
+        if self._results.may_be_reused():
+            for _ in range(_CALLS_ROUND_A_RING):
+                self._call(launcher, arguments, follows=True)
         tunings = sorted(bounded(f"{tuner.base_fn.__name__} {key}") for tuner, key in self.chooser.tuned)
-        return Trace((first, second), choices, self.chooser.chosen, tuple(tunings))
+        return Trace(tuple(calls), choices, self.chooser.chosen, tuple(tunings), decisions)
 
     def _import(self) -> Callable[..., Any]:
         with self._tape, self._tensors:
-            module = load_module(self._load.source, self._load.launcher, lambda: self._has_launched, lambda tree: tree)
+            module = load_module(self._load.source, self._load.launcher, lambda: self._has_launched, instrument)
         self._tape.loading = False
         self._launcher = getattr(module, self._load.launcher, None)
         if not callable(self._launcher):
@@ -76,7 +94,7 @@ class Recorder:
         return self._launcher
 
     def _call(self, launcher: Callable[..., Any], arguments: list[Any], follows: bool) -> Call:
-        self._tape.begin([each for each in arguments if torch.is_tensor(each)], follows)
+        self._tape.begin(inputs := [argument for argument in arguments if torch.is_tensor(argument)], follows)
         with self._tape, self._tensors:
             result = launcher(*arguments)
         outputs = list(result) if isinstance(result, tuple | list) else [result]
@@ -85,18 +103,20 @@ class Recorder:
                 raise TypeError(f"`{self._load.launcher}` returned {type(output).__name__} where a tensor was expected")
             if not output.is_meta:
                 raise NotTriton("the launcher returns a tensor that is not on the GPU")
+        self._results.note(outputs, inputs)
         return self._tape.end(outputs)
 
     # The three methods below are what `LaunchHandler` asks for.
 
     def compiled(self, kernel: Kernel) -> None:
         self._has_launched = True
+        self._decisions.launched(kernel.key)
         if excess := self._over_limit.get(kernel):
             raise triton.OutOfResources(excess.needed, excess.available, excess.resource)
 
     def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None:
         with torch_api.no_modes():
-            described = tuple(describe(each, self._view) for each in arguments)
+            described = tuple(describe(argument, self._view) for argument in arguments)
         self._tape.add(Launch(kernel, full_grid(grid), described, current_line(), self.chooser.in_trial))
 
     def tune(self, tuning: Tuning) -> Any:

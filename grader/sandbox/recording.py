@@ -17,6 +17,7 @@ from triton_mutate.grader.sandbox.trace_rules import check_trace
 from triton_mutate.grader.sandbox.workers import ForkServer, Worker, WorkerLost
 from triton_mutate.grader.stops import as_stop
 from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
+from triton_mutate.ir.module import Module
 from triton_mutate.search.drawing import input_views
 from triton_mutate.seeds import Case, Spec, Tensor
 from triton_mutate.simulator.kernel import Executable, load_executable
@@ -42,7 +43,7 @@ class Recording:
         target: Target,
         deadline: Deadline,
     ) -> None:
-        self.gluon_only = False
+        self.source, self.gluon_only = source, False
         self._toolchain, self._spec, self.target, self._deadline = toolchain, spec, target, deadline
         self._fork_server, self._load = fork_server, Load(source, spec.launcher, target)
         self._recorder: Worker | None = None
@@ -75,11 +76,17 @@ class Recording:
         """Take over what an earlier recording of the same source found."""
         self._answers.update(recorded)
 
-    def ahead(self, cases: Sequence[Case]) -> Iterator[Case]:
+    def afresh(self) -> "Recording":
+        """The same source in a new recorder, whose launcher has never been called."""
+        fresh = Recording(self._fork_server, self._toolchain, self.source, self._spec, self.target, self._deadline)
+        fresh._over_limit = self._over_limit
+        return fresh
+
+    def ahead(self, cases: Sequence[Case], choices: tuple[int, ...] | None = None) -> Iterator[Case]:
         """Go through the cases, with the next being recorded meanwhile: the more have gone well, the more of those."""
         for index, case in enumerate(cases):
             for coming in cases[index : index + min(_LEAST_AHEAD + index, _MOST_AHEAD)]:
-                self._ask(coming)
+                self._ask(coming, choices)
             yield case
 
     def traces(self, case: Case, choices: tuple[int, ...] | None = None) -> list[Trace]:
@@ -97,12 +104,16 @@ class Recording:
             self._checked.add(request)
         return answer
 
+    def first_trace(self, case: Case) -> Trace:
+        """The trace under the first config, which is less work unless the others have been asked for."""
+        return self.traces(case, None if self._request(case, None) in self._answers else ())[0]
+
     def fitting_traces(self, case: Case, depth: Depth) -> list[Trace]:
         """The traces of the configs that fit the target."""
         while True:
             traces = self.traces(case)
             self.start_builds(traces, depth)
-            if not self.find_over_limit(traces, depth):
+            if not self.find_over_limit([launch for trace in traces for launch in trace.launches], depth):
                 return traces
 
     def executable(self, launch: Launch) -> Executable:
@@ -114,6 +125,10 @@ class Recording:
             with as_stop():
                 self._executables[text] = load_executable(reply.ir)
         return self._executables[text]
+
+    def modules(self) -> list[Module]:
+        """Of every kernel that was launched so far."""
+        return [executable.module for executable in self._executables.values()]
 
     def outline(self, call: Call, options: bool = False) -> bytes:
         """A digest of what a call does, without source lines, and unless asked for without the compiler's options."""
@@ -129,7 +144,10 @@ class Recording:
 
     def start_builds(self, traces: Iterable[Trace], depth: Depth) -> None:
         for launch in (launch for trace in traces for launch in trace.launches):
-            self._toolchain.start(self._build_request(launch.kernel, depth))
+            self.start_build(launch, depth)
+
+    def start_build(self, launch: Launch, depth: Depth) -> None:
+        self._toolchain.start(self._build_request(launch.kernel, depth))
 
     def build(self, launch: Launch, depth: Depth) -> Built:
         reply = self._toolchain.result(self._build_request(launch.kernel, depth), self._deadline)
@@ -137,14 +155,14 @@ class Recording:
             raise Failure(Reason.COMPILE_ERROR, reply.message, reply.line or launch.line)
         return reply
 
-    def find_over_limit(self, traces: Iterable[Trace], depth: Depth = Depth.RESOURCES) -> bool:
+    def find_over_limit(self, launches: Iterable[Launch], depth: Depth = Depth.RESOURCES) -> bool:
         """Whether any of these kernels does not fit the target. If so, record again: its launch will then raise.
 
         That way the autotuner skips the config, and a launcher may catch the error, just as on the GPU.
         """
         known = {excess.kernel for excess in self._over_limit}
         found: dict[Kernel, OverLimit] = {}
-        for launch in (launch for trace in traces for launch in trace.launches):
+        for launch in launches:
             for resource, needed, available in self._needs(launch, depth):
                 if needed > available:
                     if launch.kernel in known:
@@ -163,10 +181,13 @@ class Recording:
     def _build_request(self, kernel: Kernel, depth: Depth) -> Build:
         return Build(kernel.ir, kernel.options, kernel.divisible, self.target, depth)
 
-    def _ask(self, case: Case, choices: tuple[int, ...] | None = None) -> Invoke:
+    def _request(self, case: Case, choices: tuple[int, ...] | None) -> Invoke:
         views = iter(input_views(case))
-        arguments = tuple(next(views) if isinstance(each, Tensor) else each for each in case.arguments.values())
-        request = Invoke(arguments, self._over_limit, choices)
+        arguments = tuple(next(views) if isinstance(value, Tensor) else value for value in case.arguments.values())
+        return Invoke(arguments, self._over_limit, choices)
+
+    def _ask(self, case: Case, choices: tuple[int, ...] | None = None) -> Invoke:
+        request = self._request(case, choices)
         if request not in self._answers and request not in self._asked:
             self._worker.send(request)
             self._asked.append(request)

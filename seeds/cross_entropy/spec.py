@@ -16,7 +16,15 @@ from triton_mutate.seeds import (
     case_builder,
     summation_slack,
 )
-from triton_mutate.seeds.families import FAR_ROWS, row_cases, row_sweep
+from triton_mutate.seeds.families import (
+    ANY_MAGNITUDE,
+    FAR_ROWS,
+    VECTOR_LAYOUTS,
+    by_row,
+    row_cases,
+    row_domain,
+    row_sweep,
+)
 
 
 @case_builder
@@ -44,7 +52,7 @@ def case(
 
 def cases(tile: int) -> list[Case]:
     return [
-        *row_cases(case, tile),
+        *row_cases(case, tile, ANY_MAGNITUDE),
         case(9, 37, targets=STEPPED, ignore_index=3),
         case(5, 37, ignored=slice(None)),
         case(4, 37, layout=FAR),
@@ -79,6 +87,10 @@ finite fp32, fp16 or bf16, of any magnitude. {FAR_ROWS}
     ],
     limits=[case(2**20 + 3, 37), case(2**14 + 1, 2**18)],
     sweep=row_sweep(case),
+    domain=row_domain(
+        case, 2**18, ["logits"], ANY_MAGNITUDE, targets=VECTOR_LAYOUTS, ignore_index=(-100, -1, 0, 1, 3, 2**20)
+    ),
+    partial_reference=by_row(reference, sliced=(0, 1), reduces=True),
     torch_equivalent=lambda torch, logits, targets, ignore_index: torch.nn.functional.cross_entropy(
         logits, targets, ignore_index=ignore_index, reduction="none"
     ),

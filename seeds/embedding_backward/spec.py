@@ -3,11 +3,13 @@ import numpy as np
 from triton_mutate.seeds import (
     DENSE,
     FAR,
+    MAX_OFFSET,
     SLICED,
     STEPPED,
     TRANSPOSED,
     Arguments,
     Case,
+    Domain,
     Expected,
     Integers,
     Layout,
@@ -18,7 +20,7 @@ from triton_mutate.seeds import (
     case_builder,
     summation_slack,
 )
-from triton_mutate.seeds.families import SWEEP
+from triton_mutate.seeds.families import FLOATS, LAYOUTS, SWEEP, VALUES, VECTOR_LAYOUTS
 
 
 @case_builder
@@ -78,6 +80,20 @@ any strides, and every size is at least 1. The offsets of rows may pass 2^31, in
     timing=[case(8192, 1024, 32000, dtype="bfloat16"), case(16384, 2048, 8192), case(32768, 768, 512, dtype="float16")],
     limits=[case(2**20 + 3, 37, 50), case(64, 4096, 2**20, used=100)],
     sweep=[case(n, 512 + n, 100) for n in SWEEP],
+    domain=Domain(
+        case,
+        [MAX_OFFSET, 16384, MAX_OFFSET],
+        {
+            "dtype": FLOATS,
+            "layout": (*LAYOUTS, FAR),
+            "indices": VECTOR_LAYOUTS,
+            "values": VALUES,
+            "padding_idx": (2, -1, 0, 1),
+        },
+        far=["grad"],
+        allows=lambda tokens, dim, rows: rows * dim <= 2**32,
+        extra_work=lambda tokens, dim, rows: rows * dim + 4 * tokens * dim,
+    ),
     torch_equivalent=lambda torch, grad, indices, n_rows, padding_idx: grad.new_zeros(
         (n_rows, grad.shape[1]), dtype=torch.float32
     ).index_add_(0, indices, grad.float()),

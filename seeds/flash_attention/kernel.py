@@ -27,10 +27,12 @@ def attention_kernel(
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
 ):
-    # Each program handles BLOCK_M queries of one head.
-    start_m = tl.program_id(axis=0) * BLOCK_M
-    head = tl.program_id(axis=1)
-    batch = tl.program_id(axis=2)
+    # Each program handles BLOCK_M queries of one head. The grid has one axis, since the others end at 65,535.
+    pid = tl.program_id(axis=0)
+    num_pid_m = tl.cdiv(seq_len, BLOCK_M)
+    start_m = (pid % num_pid_m) * BLOCK_M
+    head = (pid // num_pid_m) % n_heads
+    batch = (pid // num_pid_m) // n_heads
     kv_head = head // (n_heads // n_kv_heads)
     length = tl.load(lengths_ptr + batch)
     q_start = (batch * n_heads + head) * seq_len * HEAD_DIM
@@ -69,6 +71,6 @@ def launch_flash_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, le
     n_kv_heads = k.shape[1]
     out = torch.empty_like(q)
     scale = 1.4426950408889634 / head_dim**0.5  # exp(x) is exp2(x * log2(e))
-    grid = lambda meta: (triton.cdiv(seq_len, meta["BLOCK_M"]), n_heads, batch_size)
+    grid = lambda meta: (triton.cdiv(seq_len, meta["BLOCK_M"]) * n_heads * batch_size,)
     attention_kernel[grid](q, k, v, lengths, out, n_heads, n_kv_heads, seq_len, scale, HEAD_DIM=head_dim)
     return out

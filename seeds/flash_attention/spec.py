@@ -1,21 +1,27 @@
+from typing import Any
+
 import numpy as np
 
 from triton_mutate.seeds import (
     DENSE,
+    MAX_OFFSET,
     SLICED,
     STEPPED,
     Arguments,
     Case,
+    Domain,
     Expected,
     Given,
     Layout,
     Normal,
+    PartialReference,
     Spec,
     Tensor,
     Values,
     case_builder,
 )
-from triton_mutate.seeds.families import SWEEP, attend
+from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, ragged_lengths
+from triton_mutate.seeds.families import HALVES, LAYOUTS, SWEEP, VALUES
 
 TOKENS_FIRST = Layout(order=(-2, -3, -1))
 
@@ -28,24 +34,27 @@ def case(
     group: int = 1,
     dim: int = 16,
     dtype: str = "float16",
-    layouts: tuple[Layout, ...] = (DENSE,) * 3,
+    q: Layout = DENSE,
+    k: Layout = DENSE,
+    v: Layout = DENSE,
     queries: Values = Normal(),
     keys: Values = Normal(),
     values: Values = Normal(),
     ragged: bool = True,
 ) -> Arguments:
-    lengths = np.array([[length, max(2 * length // 3, 1), 1][number % 3 * ragged] for number in range(batch)])
+    lengths = ragged_lengths(batch, length, ragged)
 
     def tensor(heads: int, layout: Layout, draw: Values) -> Tensor:
         def nan_past_each_length(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-            return np.where(np.arange(length)[:, None] < lengths[:, None, None, None], draw(rng, shape), np.nan)
+            used = lengths[:, None, None, None] if shape[0] == batch else length
+            return np.where(np.arange(length)[:, None] < used, draw(rng, shape), np.nan)
 
         return Tensor((batch, heads, length, dim), dtype, layout, nan_past_each_length if ragged else draw)
 
     return {
-        "q": tensor(kv_heads * group, layouts[0], queries),
-        "k": tensor(kv_heads, layouts[1], keys),
-        "v": tensor(kv_heads, layouts[2], values),
+        "q": tensor(kv_heads * group, q, queries),
+        "k": tensor(kv_heads, k, keys),
+        "v": tensor(kv_heads, v, values),
         "lengths": Tensor((batch,), "int32", values=Given(tuple(lengths.tolist()))),
     }
 
@@ -57,22 +66,32 @@ def cases(tile: int) -> list[Case]:
         case(1, 1, 1),
         case(3, 2, 21, group=3),
         case(2, 1, 2 * tile + 9),
-        case(2, 2, 13, group=2, layouts=(TOKENS_FIRST, SLICED, STEPPED)),
+        case(2, 2, 13, group=2, q=TOKENS_FIRST, k=SLICED, v=STEPPED),
         case(2, 2, 48, group=4, dim=64),
         case(1, 2, tile, group=4, dim=128, dtype="bfloat16"),
         case(1, 1, tile + 21, dim=32, queries=Normal(0, 40)),
         case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
         case(2, 1, 37, queries=Normal(8, 1), keys=Normal(-8, 1)),
+        case(2, 1, 37, queries=Normal(1000, 10), keys=Normal(-1000, 10)),  # scores below any likely stand-in for -inf
+        case(1, 8, 64, queries=Normal(0, 0.5), values=Normal(3.5, 0.1)),  # shows the error of the sum of the weights
         case(1, 1, 1500, queries=Normal(0, 0.1), values=Normal(3.5, 0.1)),
     ]
 
 
 def reference(q: np.ndarray, k: np.ndarray, v: np.ndarray, lengths: np.ndarray) -> Expected:
-    k, v = (np.nan_to_num(each).repeat(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    k, v = (np.nan_to_num(tensor).repeat(q.shape[1] // k.shape[1], 1) for tensor in (k, v))
     positions = np.arange(q.shape[2])
     return attend(
         np.nan_to_num(q), k, v, positions[:, None] >= positions, positions[:, None] < lengths[:, None, None, None]
     )
+
+
+def line(index: tuple[Any, ...], q: Any, k: Any, v: Any, lengths: Any) -> Expected:
+    sequence, head, position, columns = index
+    if position >= lengths[sequence]:
+        return Expected(np.zeros(len(columns)))
+    seen = sequence, head // (q.shape[1] // k.shape[1]), slice(position + 1)
+    return attend(q[sequence, head, [position]], k[seen], v[seen], True)[0, columns]
 
 
 SPEC = Spec(
@@ -93,8 +112,30 @@ zero.""",
         case(4, 8, 2048, group=4, dim=128, dtype="bfloat16", ragged=False),
         case(8, 4, 1024, group=4, dim=64, ragged=False),
     ],
-    limits=[case(1, 2, 2**17, group=4, dim=128, ragged=False)],
+    limits=[
+        case(1, 2, 2**17, group=4, dim=128, ragged=False),
+        case(2**16 + 1, 1, 3),
+        case(1, 1, 4201, queries=Normal(0, 8), ragged=False),
+    ],
     sweep=[case(2, 2, n, dim=64, ragged=False) for n in SWEEP],
+    domain=Domain(
+        case,
+        [MAX_OFFSET] * 3,
+        {
+            "group": range(1, 65),
+            "dim": DIMS,
+            "dtype": HALVES,
+            **dict.fromkeys("qkv", (*LAYOUTS, TOKENS_FIRST)),
+            "queries": QUERIES,
+            "values": VALUES[:5],
+            "ragged": (True, False),
+        },
+        magnitude=1e4,
+        allows=lambda batch, kv_heads, length: batch <= 2**22,
+        extra_work=lambda batch, kv_heads, length: batch * kv_heads * length**2,
+    ),
+    partial_reference=PartialReference(lambda q, *others: q.shape, line),
+    sharp=SHARP,
     torch_equivalent=lambda torch, q, k, v, lengths: torch.nn.functional.scaled_dot_product_attention(
         q, k, v, is_causal=True, enable_gqa=True
     ),

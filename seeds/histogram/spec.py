@@ -7,6 +7,7 @@ from triton_mutate.seeds import (
     STEPPED,
     Arguments,
     Case,
+    Domain,
     Expected,
     Integers,
     Layout,
@@ -15,7 +16,7 @@ from triton_mutate.seeds import (
     Values,
     case_builder,
 )
-from triton_mutate.seeds.families import SWEEP
+from triton_mutate.seeds.families import SWEEP, VECTOR_LAYOUTS
 
 
 @case_builder
@@ -36,6 +37,7 @@ def cases(tile: int) -> list[Case]:
         case(37, bins=200),
         case(4001, bins=1000),
         case(max(9 * tile, 70_000) + 3, bins=256, values=Integers(7, 8)),
+        case(2**24 + 1, bins=2, layout=BROADCAST, values=Integers(1, 2)),  # a count that fp32 cannot hold
     ]
 
 
@@ -52,5 +54,15 @@ SPEC = Spec(
     timing=[case(2**22, bins=256), case(2**24, bins=64), case(2**24, bins=256)],
     limits=[case(2**30 - 77)],
     sweep=[case(100 * n) for n in SWEEP],
+    domain=Domain(
+        case,
+        [2**30],
+        {
+            "bins": range(1, 1025),
+            "layout": VECTOR_LAYOUTS,
+            "values": (None, Integers(-70, 1100), Integers(-(2**31), 2**31), Integers(0, 1)),
+        },
+        max_offset=2**30,
+    ),
     torch_equivalent=lambda torch, x, n_bins: torch.histc(x, n_bins, 0, n_bins),
 )

@@ -14,7 +14,16 @@ from triton_mutate.seeds import (
     case_builder,
     summation_slack,
 )
-from triton_mutate.seeds.families import ROW_RULES, row_cases, row_limits, row_sweep, row_timing
+from triton_mutate.seeds.families import (
+    ROW_RULES,
+    VECTOR_LAYOUTS,
+    by_row,
+    row_cases,
+    row_domain,
+    row_limits,
+    row_sweep,
+    row_timing,
+)
 
 
 @case_builder
@@ -23,12 +32,17 @@ def case(
     columns: int,
     dtype: str = "float32",
     layout: Layout = DENSE,
-    vectors: Layout = DENSE,
+    weight: Layout = DENSE,
+    bias: Layout = DENSE,
     values: Values = Normal(),
     eps: float = 1e-5,
 ) -> Arguments:
-    vector = Tensor((columns,), dtype, vectors)
-    return {"x": Tensor((rows, columns), dtype, layout, values), "weight": vector, "bias": vector, "eps": eps}
+    return {
+        "x": Tensor((rows, columns), dtype, layout, values),
+        "weight": Tensor((columns,), dtype, weight),
+        "bias": Tensor((columns,), dtype, bias),
+        "eps": eps,
+    }
 
 
 def reference(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float) -> Expected:
@@ -49,10 +63,12 @@ of `x`'s dtype, with the biased variance. It is as accurate as computing in fp32
 the spread. `weight` and `bias` have one element per column, the same dtype and any stride.
 `x` is {ROW_RULES}. Offsets stay below 2^31.""",
     reference=reference,
-    cases=lambda tile: [*row_cases(case, tile), case(5, 37, vectors=STEPPED, eps=0.1)],
+    cases=lambda tile: [*row_cases(case, tile), case(5, 37, weight=STEPPED, bias=STEPPED, eps=0.1)],
     timing=row_timing(case),
     limits=row_limits(case),
     sweep=row_sweep(case),
+    domain=row_domain(case, weight=VECTOR_LAYOUTS, bias=VECTOR_LAYOUTS, eps=(1e-5, 0.1, 1e-12)),
+    partial_reference=by_row(reference),
     torch_equivalent=lambda torch, x, weight, bias, eps: torch.nn.functional.layer_norm(
         x, bias.shape, weight, bias, eps
     ),

@@ -3,11 +3,13 @@ import numpy as np
 from triton_mutate.seeds import (
     BROADCAST,
     DENSE,
+    MAX_OFFSET,
     SLICED,
     STEPPED,
     TRANSPOSED,
     Arguments,
     Case,
+    Domain,
     Expected,
     Host,
     Layout,
@@ -18,7 +20,7 @@ from triton_mutate.seeds import (
     case_builder,
     summation_slack,
 )
-from triton_mutate.seeds.families import row_sweep
+from triton_mutate.seeds.families import FLOATS, LAYOUTS, VALUES, row_sweep
 
 
 @case_builder
@@ -88,6 +90,7 @@ are contiguous.""",
     limits=[case(2**20 + 3, 37), case(2**16 + 1, 8192)],
     sweep=row_sweep(case),
     host=Host.COPY | Host.SUM,
+    domain=Domain(case, [MAX_OFFSET, 8192], {"dtype": FLOATS, "dy": LAYOUTS, "x": LAYOUTS, "values": VALUES}),
     torch_equivalent=lambda torch, dy, x, weight, mean, rstd: torch.ops.aten.native_layer_norm_backward(
         dy, x, weight.shape, mean[:, None], rstd[:, None], weight, weight, [True] * 3
     ),

@@ -1,10 +1,13 @@
 from triton_mutate.seeds import TRANSPOSED, Spec
 from triton_mutate.seeds.families import (
+    HALVES,
     MATMUL_RULES,
     MODEL_GEMMS,
     bfloat16_products,
+    by_entry,
     gemm_of,
     matmul_cases,
+    matmul_domain,
     matmul_limits,
     matmul_sweep,
     matrix_pair,
@@ -24,5 +27,8 @@ Both are finite fp16 or both finite bf16. {MATMUL_RULES}""",
     limits=matmul_limits(matrix_pair),
     sweep=matmul_sweep(matrix_pair),
     gemm=gemm_of(matrix_pair, "float16", "bfloat16"),
+    domain=matmul_domain(matrix_pair, dtype=HALVES),
+    partial_reference=by_entry(matrix_product),
+    sharp={"sparse": True},
     torch_equivalent=lambda torch, a, b: a @ b,
 )

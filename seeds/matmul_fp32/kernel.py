@@ -29,8 +29,10 @@ def matmul_fp32_kernel(
     BLOCK_K: tl.constexpr,
 ):
     # Each program computes one (BLOCK_M, BLOCK_N) tile of C.
-    offs_m = tl.program_id(axis=0) * BLOCK_M + tl.arange(0, BLOCK_M)
-    offs_n = tl.program_id(axis=1) * BLOCK_N + tl.arange(0, BLOCK_N)
+    pid = tl.program_id(axis=0)
+    num_pid_m = tl.cdiv(M, BLOCK_M)
+    offs_m = (pid % num_pid_m) * BLOCK_M + tl.arange(0, BLOCK_M)
+    offs_n = (pid // num_pid_m) * BLOCK_N + tl.arange(0, BLOCK_N)
     mask_m = offs_m[:, None] < M
     mask_n = offs_n[None, :] < N
     acc = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
@@ -48,6 +50,6 @@ def launch_matmul_fp32(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     M, K = a.shape
     N = b.shape[1]
     c = torch.empty((M, N), dtype=a.dtype, device=a.device)
-    grid = lambda meta: (triton.cdiv(M, meta["BLOCK_M"]), triton.cdiv(N, meta["BLOCK_N"]))
+    grid = lambda meta: (triton.cdiv(M, meta["BLOCK_M"]) * triton.cdiv(N, meta["BLOCK_N"]),)
     matmul_fp32_kernel[grid](a, b, c, M, N, K, a.stride(0), a.stride(1), b.stride(0), b.stride(1))
     return c

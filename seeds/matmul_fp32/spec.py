@@ -6,8 +6,10 @@ from triton_mutate.seeds import (
 )
 from triton_mutate.seeds.families import (
     MATMUL_RULES,
+    by_entry,
     gemm_of,
     matmul_cases,
+    matmul_domain,
     matmul_limits,
     matmul_sweep,
     matrix_pair,
@@ -29,5 +31,8 @@ Both are finite fp32. {MATMUL_RULES}""",
     limits=matmul_limits(case),
     sweep=matmul_sweep(case),
     gemm=gemm_of(case, "float32"),
+    domain=matmul_domain(case),
+    partial_reference=by_entry(matrix_product),
+    sharp={"sparse": True},
     torch_equivalent=lambda torch, a, b: a @ b,
 )

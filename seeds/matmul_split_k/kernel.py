@@ -31,12 +31,14 @@ def matmul_split_k_kernel(
     SPLIT_K: tl.constexpr,
 ):
     # The SPLIT_K programs of a tile take turns at the blocks of K.
-    offs_m = tl.program_id(axis=0) * BLOCK_M + tl.arange(0, BLOCK_M)
-    offs_n = tl.program_id(axis=1) * BLOCK_N + tl.arange(0, BLOCK_N)
+    pid = tl.program_id(axis=0)
+    num_pid_m = tl.cdiv(M, BLOCK_M)
+    offs_m = (pid % num_pid_m) * BLOCK_M + tl.arange(0, BLOCK_M)
+    offs_n = (pid // num_pid_m) * BLOCK_N + tl.arange(0, BLOCK_N)
     mask_m = offs_m[:, None] < M
     mask_n = offs_n[None, :] < N
     acc = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
-    for start in range(tl.program_id(axis=2) * BLOCK_K, K, SPLIT_K * BLOCK_K):
+    for start in range(tl.program_id(axis=1) * BLOCK_K, K, SPLIT_K * BLOCK_K):
         offs_k = start + tl.arange(0, BLOCK_K)
         a_ptrs = a_ptr + offs_m[:, None] * stride_am + offs_k[None, :] * stride_ak
         b_ptrs = b_ptr + offs_k[:, None] * stride_bk + offs_n[None, :] * stride_bn
@@ -50,6 +52,6 @@ def launch_matmul_split_k(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     M, K = a.shape
     N = b.shape[1]
     c = torch.zeros((M, N), dtype=torch.float32, device=a.device)
-    grid = lambda meta: (triton.cdiv(M, meta["BLOCK_M"]), triton.cdiv(N, meta["BLOCK_N"]), meta["SPLIT_K"])
+    grid = lambda meta: (triton.cdiv(M, meta["BLOCK_M"]) * triton.cdiv(N, meta["BLOCK_N"]), meta["SPLIT_K"])
     matmul_split_k_kernel[grid](a, b, c, M, N, K, a.stride(0), a.stride(1), b.stride(0), b.stride(1))
     return c.to(a.dtype)

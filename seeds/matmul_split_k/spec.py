@@ -1,9 +1,12 @@
 from triton_mutate.seeds import TRANSPOSED, Case, Host, Spec
 from triton_mutate.seeds.families import (
+    HALVES,
     MATMUL_RULES,
     bfloat16_products,
+    by_entry,
     gemm_of,
     matmul_cases,
+    matmul_domain,
     matmul_limits,
     matmul_sweep,
     matrix_pair,
@@ -32,5 +35,8 @@ Both are finite fp16 or both finite bf16. {MATMUL_RULES}""",
     sweep=matmul_sweep(matrix_pair),
     host=Host.COPY | Host.SUM,
     gemm=gemm_of(matrix_pair, "float16", "bfloat16"),
+    domain=matmul_domain(matrix_pair, dtype=HALVES),
+    partial_reference=by_entry(matrix_product),
+    sharp={"sparse": True},
     torch_equivalent=lambda torch, a, b: a @ b,
 )

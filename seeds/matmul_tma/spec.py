@@ -1,13 +1,30 @@
 from triton_mutate.seeds import DENSE, Arguments, Case, Layout, Normal, Spec, Values, case_builder
-from triton_mutate.seeds.families import SWEEP, matmul_limits, matrix_pair, matrix_product
+from triton_mutate.seeds.families import (
+    HALVES,
+    SWEEP,
+    by_entry,
+    matmul_domain,
+    matmul_limits,
+    matrix_pair,
+    matrix_product,
+)
+
+ALIGNED = (DENSE, Layout(pad=8, offset=16), Layout(pad=24), Layout(offset=8))
 
 
 @case_builder
 def case(
-    m: int, n: int, k: int, dtype: str = "float16", a: Layout = DENSE, b: Layout = DENSE, values: Values = Normal()
+    m: int,
+    n: int,
+    k: int,
+    dtype: str = "float16",
+    a: Layout = DENSE,
+    b: Layout = DENSE,
+    values: Values = Normal(),
+    sparse: bool = False,
 ) -> Arguments:
     """N and K are rounded up to multiples of 8."""
-    return matrix_pair(m, n + -n % 8, k + -k % 8, dtype=dtype, a=a, b=b, values=values).arguments
+    return matrix_pair(m, n + -n % 8, k + -k % 8, dtype=dtype, a=a, b=b, values=values, sparse=sparse).arguments
 
 
 def cases(tile: int) -> list[Case]:
@@ -45,5 +62,8 @@ Each row is contiguous and starts at a multiple of 16 bytes, perhaps after a gap
     limits=matmul_limits(case),
     sweep=[case(256, 1024, 16 * k) for k in SWEEP],
     gemm=gemm,
+    domain=matmul_domain(case, dtype=HALVES, a=ALIGNED, b=ALIGNED),
+    partial_reference=by_entry(matrix_product),
+    sharp={"sparse": True},
     torch_equivalent=lambda torch, a, b: a @ b,
 )

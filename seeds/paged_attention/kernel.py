@@ -13,6 +13,7 @@ def paged_attention_kernel(
     table_ptr,
     lengths_ptr,
     out_ptr,
+    batch_size,
     n_heads,
     group_size,
     stride_table,
@@ -26,8 +27,9 @@ def paged_attention_kernel(
     BLOCK_N: tl.constexpr,
 ):
     # Each program handles the query heads that share one key head, as the rows of one tile.
-    batch = tl.program_id(axis=0)
-    kv_head = tl.program_id(axis=1)
+    pid = tl.program_id(axis=0)
+    batch = pid % batch_size
+    kv_head = pid // batch_size
     length = tl.load(lengths_ptr + batch)
     offs_h = tl.arange(0, BLOCK_H)
     offs_d = tl.arange(0, HEAD_DIM)
@@ -64,13 +66,14 @@ def launch_paged_attention(
     batch_size, n_heads, head_dim = q.shape
     _, page_size, n_kv_heads, _ = k_cache.shape
     out = torch.empty_like(q)
-    paged_attention_kernel[(batch_size, n_kv_heads)](
+    paged_attention_kernel[(batch_size * n_kv_heads,)](
         q,
         k_cache,
         v_cache,
         table,
         lengths,
         out,
+        batch_size,
         n_heads,
         n_heads // n_kv_heads,
         table.stride(0),

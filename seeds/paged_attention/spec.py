@@ -5,20 +5,25 @@ import numpy as np
 from triton_mutate.seeds import (
     DENSE,
     FAR,
+    MAX_OFFSET,
+    PADDED,
     SLICED,
     STEPPED,
     Arguments,
     Case,
+    Domain,
     Expected,
     Given,
     Layout,
     Normal,
+    PartialReference,
     Spec,
     Tensor,
     Values,
     case_builder,
 )
-from triton_mutate.seeds.families import SWEEP, attend
+from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, ragged_lengths
+from triton_mutate.seeds.families import HALVES, LAYOUTS, SWEEP, VALUES
 
 HEADS_FIRST = Layout(order=(-2, -3, -1))
 
@@ -39,29 +44,38 @@ def case(
     keys: Values = Normal(),
     values: Values = Normal(),
     ragged: bool = True,
+    spare: int = 0,
 ) -> Arguments:
-    lengths = np.array([[length, max(2 * length // 3, 1), 1][number % 3 * ragged] for number in range(batch)])
-    width = -(-length // page)
-    pages = np.arange(batch * width).reshape(batch, width)
-    if ragged:
-        pages = np.random.default_rng(0).permutation(pages.size).reshape(pages.shape)
+    """With `ragged`, pages are shuffled, and what is not used holds anything. `spare` widens the table."""
+    lengths, width = ragged_lengths(batch, length, ragged), -(-length // page)
+
+    def pages() -> np.ndarray:
+        order = np.random.default_rng(0).permutation(batch * width) if ragged else np.arange(batch * width)
+        return order.reshape(batch, width)
 
     def minus_one_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return np.where(np.arange(width) * page < lengths[:, None], pages, -1)
+        return np.where(np.arange(width) * page < lengths[:, None], pages(), -1)
+
+    def anything_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        entries = rng.choice([2**31 - 1, batch * width, 0, -7], shape)
+        entries[:, :width] = np.where(np.arange(width) * page < lengths[:, None], pages(), entries[:, :width])
+        return entries
 
     def cache(draw: Values) -> Tensor:
         def nan_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
             used = np.empty(shape[:2], bool)
-            used[pages] = np.arange(width * page).reshape(width, page) < lengths[:, None, None]
+            used[pages()] = np.arange(width * page).reshape(width, page) < lengths[:, None, None]
             return np.where(used[:, :, None, None], draw(rng, shape), np.nan)
 
-        return Tensor((pages.size, page, kv_heads, dim), dtype, caches, nan_where_unused if ragged else draw)
+        return Tensor((batch * width, page, kv_heads, dim), dtype, caches, nan_where_unused if ragged else draw)
 
     return {
         "q": Tensor((batch, kv_heads * group, dim), dtype, q, queries),
         "k_cache": cache(keys),
         "v_cache": cache(values),
-        "table": Tensor(pages.shape, "int32", table, minus_one_where_unused),
+        "table": Tensor(
+            (batch, width + spare), "int32", table, anything_where_unused if spare else minus_one_where_unused
+        ),
         "lengths": Tensor((batch,), "int32", values=Given(tuple(lengths.tolist()))),
     }
 
@@ -71,7 +85,7 @@ def cases(tile: int) -> list[Case]:
     return [
         case(2, 1, 37),
         case(1, 1, 1),
-        case(3, 2, 21, group=3),
+        case(3, 2, 21, group=3, spare=3),
         case(3, 2, 2 * tile + 9, group=2, page=8),
         case(2, 3, 45, group=2, q=STEPPED, caches=HEADS_FIRST, table=SLICED),
         case(2, 2, 45, group=16, caches=SLICED, page=32),
@@ -81,6 +95,10 @@ def cases(tile: int) -> list[Case]:
         case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
         case(1, 2, 60, caches=FAR),
         case(2, 1, 37, group=2, queries=Normal(8, 1), keys=Normal(-8, 1)),
+        case(2, 1, 37, queries=Normal(1000, 10), keys=Normal(-1000, 10)),  # scores below any likely stand-in for -inf
+        case(
+            4, 4, 64, group=16, queries=Normal(0, 0.5), values=Normal(3.5, 0.1), ragged=False
+        ),  # shows the error of the sum of the weights
         case(1, 2, 8203, group=16, queries=Normal(0, 0.1), values=Normal(3.5, 0.1)),
     ]
 
@@ -90,17 +108,25 @@ def reference(
 ) -> Expected:
     batch, _, dim = q.shape
     kv_heads = k_cache.shape[2]
-    k, v = (np.nan_to_num(each[table]).reshape(batch, -1, kv_heads, dim).swapaxes(1, 2) for each in (k_cache, v_cache))
-    grouped = attend(q.reshape(batch, kv_heads, -1, dim), k, v, np.arange(k.shape[2]) < lengths[:, None, None, None])
-    value, slack, rounded = (
-        np.reshape(each, q.shape) for each in (grouped.value, grouped.slack, grouped.rounded_terms)
+    pages = table.clip(0, len(k_cache) - 1)
+    k, v = (
+        np.nan_to_num(cache[pages]).reshape(batch, -1, kv_heads, dim).swapaxes(1, 2) for cache in (k_cache, v_cache)
     )
-    return Expected(value, slack, rounded_terms=rounded)
+    grouped = attend(q.reshape(batch, kv_heads, -1, dim), k, v, np.arange(k.shape[2]) < lengths[:, None, None, None])
+    return grouped.mapped(lambda array: array.reshape(q.shape))
+
+
+def line(index: tuple[Any, ...], q: Any, k_cache: Any, v_cache: Any, table: Any, lengths: Any) -> Expected:
+    sequence, head, columns = index
+    length, kv_head = int(lengths[sequence]), head // (q.shape[1] // k_cache.shape[2])
+    pages = table[sequence, : -(-length // k_cache.shape[1])]
+    k, v = (cache[pages, :, kv_head].reshape(-1, q.shape[2])[:length] for cache in (k_cache, v_cache))
+    return attend(q[sequence, [head]], k, v, True)[0, columns]
 
 
 def in_torch(torch: Any, q: Any, k_cache: Any, v_cache: Any, table: Any, lengths: Any) -> Any:
     """The timing cases keep their pages in order, so torch's fused attention can read them in place."""
-    k, v = (each.view(len(q), -1, *each.shape[2:]).transpose(1, 2) for each in (k_cache, v_cache))
+    k, v = (cache.view(len(q), -1, *cache.shape[2:]).transpose(1, 2) for cache in (k_cache, v_cache))
     return torch.nn.functional.scaled_dot_product_attention(q[:, :, None], k, v, enable_gqa=True)[:, :, 0]
 
 
@@ -125,5 +151,27 @@ last stride of 1, and every length is at least 1. Unused slots and table entries
     ],
     limits=[case(2**12, 8, 1024, group=4, dim=128, ragged=False)],
     sweep=[case(2, 2, 16 * n, group=4, dim=64, ragged=False) for n in SWEEP],
+    domain=Domain(
+        case,
+        [MAX_OFFSET] * 3,
+        {
+            "group": range(1, 17),
+            "dim": DIMS,
+            "page": (16, 8, 32, 64, 128),
+            "dtype": HALVES,
+            "q": LAYOUTS,
+            "caches": (DENSE, SLICED, HEADS_FIRST, PADDED, FAR),
+            "table": (DENSE, SLICED, PADDED),
+            "queries": QUERIES,
+            "values": VALUES[:5],
+            "spare": (0, 1, 9),
+            "ragged": (True, False),
+        },
+        far=["k_cache", "v_cache"],
+        magnitude=1e4,
+        allows=lambda batch, kv_heads, length: batch <= 2**22 and batch * length <= 2**26,
+    ),
+    partial_reference=PartialReference(lambda q, *others: q.shape, line),
+    sharp=SHARP | {"group": 16},
     torch_equivalent=in_torch,
 )

@@ -1,7 +1,17 @@
-from triton_mutate.seeds import Expected, Spec
-from triton_mutate.seeds.families import VECTOR_RULES, Vectors
+import numpy as np
 
-vectors = Vectors("x")
+from triton_mutate.seeds import (
+    Expected,
+    Spec,
+)
+from triton_mutate.seeds.families import ANY_MAGNITUDE, VECTOR_RULES, Vectors, by_element
+
+vectors = Vectors("x", magnitude=ANY_MAGNITUDE)
+
+
+def reference(x: np.ndarray) -> Expected:
+    return Expected(x.clip(min=0))
+
 
 SPEC = Spec(
     launcher="launch_relu",
@@ -10,10 +20,12 @@ SPEC = Spec(
 
 `launch_relu(x)` returns `max(x, 0)` in a new tensor of the same dtype.
 `x` is {VECTOR_RULES}.""",
-    reference=lambda x: Expected(x.clip(min=0)),
+    reference=reference,
     cases=vectors.cases,
     timing=vectors.timing,
     limits=vectors.limits,
     sweep=vectors.sweep,
+    domain=vectors.domain,
+    partial_reference=by_element(reference),
     torch_equivalent=lambda torch, x: torch.relu(x),
 )

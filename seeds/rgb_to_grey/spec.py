@@ -1,7 +1,20 @@
 import numpy as np
 
-from triton_mutate.seeds import DENSE, EPSILON, Arguments, Expected, Layout, Normal, Spec, Tensor, Values, case_builder
-from triton_mutate.seeds.families import plane_cases, row_sweep
+from triton_mutate.seeds import (
+    DENSE,
+    EPSILON,
+    Arguments,
+    Domain,
+    Expected,
+    Layout,
+    Normal,
+    PartialReference,
+    Spec,
+    Tensor,
+    Values,
+    case_builder,
+)
+from triton_mutate.seeds.families import FLOATS, LAYOUTS, VALUES, plane_cases, row_sweep
 
 WEIGHTS = np.array([0.299, 0.587, 0.114])
 CHANNELS_LAST = Layout(order=(-2, -1, -3))
@@ -31,5 +44,7 @@ below 2^31; finite fp32, fp16 or bf16.""",
     timing=[case(2160, 3840), case(4096, 4096, dtype="float16"), case(1080, 1920, dtype="bfloat16")],
     limits=[case(32768, 16384), case(16384, 32768)],
     sweep=row_sweep(case),
+    domain=Domain(case, [32768, 32768], {"dtype": FLOATS, "layout": (*LAYOUTS, CHANNELS_LAST), "values": VALUES}),
+    partial_reference=PartialReference(lambda image: image.shape[1:], lambda index, image: reference(image[:, *index])),
     torch_equivalent=lambda torch, image: 0.299 * image[0] + 0.587 * image[1] + 0.114 * image[2],
 )

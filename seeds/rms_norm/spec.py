@@ -16,7 +16,17 @@ from triton_mutate.seeds import (
     case_builder,
     summation_slack,
 )
-from triton_mutate.seeds.families import FAR_ROWS, ROW_RULES, row_cases, row_limits, row_sweep, row_timing
+from triton_mutate.seeds.families import (
+    FAR_ROWS,
+    ROW_RULES,
+    VECTOR_LAYOUTS,
+    by_row,
+    row_cases,
+    row_domain,
+    row_limits,
+    row_sweep,
+    row_timing,
+)
 
 
 @case_builder
@@ -58,5 +68,7 @@ accurate as computing in fp32. `weight` has one element per column, the same dty
     timing=row_timing(case),
     limits=row_limits(case, far=True),
     sweep=row_sweep(case),
+    domain=row_domain(case, far=["x"], weight=VECTOR_LAYOUTS, eps=(1e-5, 0.1, 1e-12)),
+    partial_reference=by_row(reference),
     torch_equivalent=lambda torch, x, weight, eps: torch.nn.functional.rms_norm(x, weight.shape, weight, eps),
 )

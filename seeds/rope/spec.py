@@ -5,20 +5,23 @@ import numpy as np
 from triton_mutate.seeds import (
     DENSE,
     EPSILON,
+    MAX_OFFSET,
     SLICED,
     STEPPED,
     TRANSPOSED,
     Arguments,
     Case,
+    Domain,
     Expected,
     Layout,
     Normal,
+    PartialReference,
     Spec,
     Tensor,
     Values,
     case_builder,
 )
-from triton_mutate.seeds.families import SWEEP
+from triton_mutate.seeds.families import FLOATS, LAYOUTS, SWEEP, VALUES
 
 HEADS_FIRST = Layout(order=(-2, -3, -1))
 
@@ -31,11 +34,15 @@ def case(
     half: int,
     dtype: str = "float32",
     layout: Layout = DENSE,
-    tables: Layout = DENSE,
+    cos: Layout = DENSE,
+    sin: Layout = DENSE,
     values: Values = Normal(),
 ) -> Arguments:
-    table = Tensor((length, half), "float32", tables)
-    return {"x": Tensor((batch, length, heads, 2 * half), dtype, layout, values), "cos": table, "sin": table}
+    return {
+        "x": Tensor((batch, length, heads, 2 * half), dtype, layout, values),
+        "cos": Tensor((length, half), "float32", cos),
+        "sin": Tensor((length, half), "float32", sin),
+    }
 
 
 def cases(tile: int) -> list[Case]:
@@ -44,8 +51,8 @@ def cases(tile: int) -> list[Case]:
         case(1, 1, 1, 1),
         case(3, 7, 4, 48, dtype="float16"),
         case(2, 4, 32, 64, dtype="bfloat16"),
-        case(2, 5, 3, 6, layout=HEADS_FIRST, tables=TRANSPOSED),
-        case(3, 2, 5, 7, layout=STEPPED, tables=SLICED),
+        case(2, 5, 3, 6, layout=HEADS_FIRST, cos=TRANSPOSED, sin=TRANSPOSED),
+        case(3, 2, 5, 7, layout=STEPPED, cos=SLICED, sin=SLICED),
         case(2, 3, min(2 * tile + 3, 255), 5),
         case(2, min(2 * tile + 3, 515), 2, 4),
         case(2, 3, 2, 125, dtype="bfloat16", values=Normal(0, 1e6)),
@@ -56,6 +63,11 @@ def reference(x: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> Expected:
     (first, second), cos, sin = np.split(x, 2, -1), cos[:, None], sin[:, None]
     kept, turned = np.concatenate([first * cos, second * cos], -1), np.concatenate([-second * sin, first * sin], -1)
     return Expected(kept + turned, 2 * EPSILON * (abs(kept) + abs(turned)))
+
+
+def line(index: tuple[Any, ...], x: Any, cos: Any, sin: Any) -> Expected:
+    sequence, position, head, columns = index
+    return reference(x[[sequence], [position], [head]], cos[[position]], sin[[position]])[0, 0, 0, columns]
 
 
 def in_torch(torch: Any, x: Any, cos: Any, sin: Any) -> Any:
@@ -77,5 +89,11 @@ SPEC = Spec(
     timing=[case(4, 2048, 32, 64, dtype="bfloat16"), case(8, 1024, 16, 32, dtype="float16")],
     limits=[case(2, 2**17, 32, 64)],
     sweep=[case(2, n, 8, 32) for n in SWEEP],
+    domain=Domain(
+        case,
+        [MAX_OFFSET, MAX_OFFSET, 256, 128],
+        {"dtype": FLOATS, "layout": (*LAYOUTS, HEADS_FIRST), "cos": LAYOUTS, "sin": LAYOUTS, "values": VALUES},
+    ),
+    partial_reference=PartialReference(lambda x, cos, sin: x.shape, line),
     torch_equivalent=in_torch,
 )

@@ -1,9 +1,13 @@
 import numpy as np
 
-from triton_mutate.seeds import EPSILON, Expected, Spec
-from triton_mutate.seeds.families import VECTOR_RULES, Vectors
+from triton_mutate.seeds import (
+    EPSILON,
+    Expected,
+    Spec,
+)
+from triton_mutate.seeds.families import ANY_MAGNITUDE, VECTOR_RULES, Vectors, by_element
 
-vectors = Vectors("x")
+vectors = Vectors("x", magnitude=ANY_MAGNITUDE)
 
 
 def reference(x: np.ndarray) -> Expected:
@@ -23,5 +27,7 @@ SPEC = Spec(
     timing=vectors.timing,
     limits=vectors.limits,
     sweep=vectors.sweep,
+    domain=vectors.domain,
+    partial_reference=by_element(reference),
     torch_equivalent=lambda torch, x: torch.nn.functional.softplus(x),
 )

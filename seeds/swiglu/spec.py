@@ -15,7 +15,16 @@ from triton_mutate.seeds import (
     Values,
     case_builder,
 )
-from triton_mutate.seeds.families import FAR_ROWS, ROW_RULES, row_cases, row_limits, row_sweep
+from triton_mutate.seeds.families import (
+    FAR_ROWS,
+    LAYOUTS,
+    ROW_RULES,
+    by_row,
+    row_cases,
+    row_domain,
+    row_limits,
+    row_sweep,
+)
 
 
 @case_builder
@@ -52,5 +61,7 @@ They have one shape and dtype. Each is {ROW_RULES}. {FAR_ROWS}""",
     timing=[case(4096, 11008, dtype="bfloat16"), case(2048, 14336, dtype="float16"), case(4096, 4096)],
     limits=row_limits(case, far=True),
     sweep=row_sweep(case),
+    domain=row_domain(case, far=["gate", "up"], up=(*LAYOUTS, FAR)),
+    partial_reference=by_row(reference, sliced=(0, 1)),
     torch_equivalent=lambda torch, gate, up: torch.nn.functional.silu(gate) * up,
 )

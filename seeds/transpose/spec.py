@@ -1,11 +1,18 @@
 from functools import partial
 
 from triton_mutate.seeds import (
+    Domain,
     Expected,
     Host,
+    Magnitudes,
+    PartialReference,
     Spec,
 )
 from triton_mutate.seeds.families import (
+    ANY_MAGNITUDE,
+    FLOATS,
+    LAYOUTS,
+    VALUES,
     matrix,
     plane_cases,
     row_sweep,
@@ -24,5 +31,11 @@ SPEC = Spec(
     limits=[matrix(2**18, 4096), matrix(4096, 2**18)],
     sweep=row_sweep(matrix),
     host=Host.NOTHING,
+    domain=Domain(
+        matrix,
+        [2**18, 2**18],
+        {"dtype": FLOATS, "layout": LAYOUTS, "values": (*VALUES, Magnitudes(1e-35, ANY_MAGNITUDE))},
+    ),
+    partial_reference=PartialReference(lambda x: x.shape[::-1], lambda index, x: Expected(x[index[::-1]])),
     torch_equivalent=lambda torch, x: x.T.contiguous(),
 )

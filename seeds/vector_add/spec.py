@@ -1,7 +1,17 @@
-from triton_mutate.seeds import Expected, Spec
-from triton_mutate.seeds.families import VECTOR_RULES, Vectors
+import numpy as np
 
-vectors = Vectors("x", "y")
+from triton_mutate.seeds import (
+    Expected,
+    Spec,
+)
+from triton_mutate.seeds.families import ANY_MAGNITUDE, VECTOR_RULES, Vectors, by_element
+
+vectors = Vectors("x", "y", magnitude=ANY_MAGNITUDE)
+
+
+def reference(x: np.ndarray, y: np.ndarray) -> Expected:
+    return Expected(x + y)
+
 
 SPEC = Spec(
     launcher="launch_add",
@@ -10,10 +20,12 @@ SPEC = Spec(
 
 `launch_add(x, y)` returns `x + y` in a new tensor of their dtype.
 `x` and `y` have one length and dtype. Each is {VECTOR_RULES}.""",
-    reference=lambda x, y: Expected(x + y),
+    reference=reference,
     cases=vectors.cases,
     timing=vectors.timing,
     limits=vectors.limits,
     sweep=vectors.sweep,
+    domain=vectors.domain,
+    partial_reference=by_element(reference),
     torch_equivalent=lambda torch, x, y: x + y,
 )

@@ -3,56 +3,12 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
-import numpy as np
-
-from triton_mutate.base.views import Shape
-
-Values = Callable[[np.random.Generator, Shape], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Normal:
-    """Independent normal values."""
-
-    mean: float = 0.0
-    std: float = 1.0
-
-    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
-        return rng.standard_normal(shape, np.float32) * self.std + self.mean
-
-    def __str__(self) -> str:
-        return "" if self == Normal() else f"mean {self.mean:g}, std {self.std:g}"
-
-
-@dataclass(frozen=True)
-class Integers:
-    """Independent integers from `low` up to, but not including, `high`."""
-
-    low: int
-    high: int
-
-    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
-        return rng.integers(self.low, self.high, shape)
-
-    def __str__(self) -> str:
-        return f"from {self.low} to {self.high - 1}"
-
-
-@dataclass(frozen=True)
-class Given:
-    """Exactly these values."""
-
-    values: tuple[float, ...]
-
-    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
-        return np.reshape(self.values, shape)
-
-    def __str__(self) -> str:
-        return ", ".join(map(str, self.values[:4])) + ", ..." * (len(self.values) > 4)
+from triton_mutate.base.views import Shape, offset_range
+from triton_mutate.search.values import Normal, Values
 
 
 @dataclass(frozen=True)
@@ -64,6 +20,7 @@ class Layout:
     pad: int = 0  # unused elements after each run of a dimension
     offset: int = 0
     first_stride: int | None = None  # overrides the stride of dimension 0
+    span: int | None = None  # lowers `first_stride` until the last row starts about here, but lets no rows overlap
 
     def strides(self, shape: Shape) -> Shape:
         rank = len(shape)
@@ -73,7 +30,8 @@ class Layout:
             strides[axis] = stride
             stride = stride * shape[axis] + self.pad
         if self.first_stride is not None:
-            strides[0] = self.first_stride
+            spread = max(self.span // max(shape[0] - 1, 1), strides[0]) if self.span else self.first_stride
+            strides[0] = min(self.first_stride, spread)
         return tuple(strides)
 
 
@@ -81,7 +39,9 @@ DENSE = Layout()
 TRANSPOSED = Layout(order=(-1, -2))
 SLICED = Layout(pad=5, offset=3)  # like big[:, 3:-2]
 STEPPED = Layout(step=2, pad=3)  # like big[:, :-3:2]
-FAR = Layout(first_stride=2**30)  # from the third row on, offsets pass 2^31; untouched pages cost nothing
+FAR = Layout(first_stride=2**30, span=3 * 2**30)  # the last rows' offsets pass 2^31; untouched pages cost nothing
+SHIFTED = Layout(offset=1)  # like flat[1:].view(shape): dense, but not aligned
+PADDED = Layout(pad=16)  # like big[:, :-16]
 BROADCAST = Layout(first_stride=0)  # like row.expand(n, -1)
 
 
@@ -102,6 +62,11 @@ class Tensor:
     def numel(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def span(self) -> int:
+        """The offset of its last element from its first."""
+        return offset_range(self.shape, self.strides)[1]
+
     def __str__(self) -> str:
         notes = [
             f"strides {self.strides}" if self.strides != DENSE.strides(self.shape) else "",
@@ -113,6 +78,7 @@ class Tensor:
 
 
 Arguments = Mapping[str, Tensor | int | float | bool]
+Coordinate = int | str  # one thing about a case that can vary: a size's position, or an option's name
 
 
 @dataclass(frozen=True)
@@ -135,11 +101,32 @@ class Case:
     def numel(self) -> int:
         return sum(tensor.numel for tensor in self.tensors.values())
 
+    @cached_property
+    def settings(self) -> dict[Coordinate, Any]:
+        """Every size by its position, and every option by its name, with the builder's defaults filled in."""
+        return {**_defaults(self.build), **dict(enumerate(self.sizes)), **dict(self.options)}
+
+    @cached_property
+    def key(self) -> str:
+        """The same for cases that are built alike."""
+        return repr((self.build, sorted(self.settings.items(), key=lambda pair: str(pair[0]))))
+
+    def changed(self, change: Mapping[Coordinate, Any]) -> "Case":
+        sizes = tuple(change.get(index, size) for index, size in enumerate(self.sizes))
+        options = dict(self.options) | {name: value for name, value in change.items() if isinstance(name, str)}
+        return Case(self.build, sizes, tuple(options.items()))
+
     def resized(self, index: int, size: int) -> "Case":
-        return replace(self, sizes=(*self.sizes[:index], size, *self.sizes[index + 1 :]))
+        return self.changed({index: size})
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.arguments.items())
+
+
+@cache
+def _defaults(build: Callable[..., Arguments]) -> dict[Coordinate, Any]:
+    parameters = inspect.signature(build).parameters.items()
+    return {name: parameter.default for name, parameter in parameters if parameter.default is not parameter.empty}
 
 
 def case_builder(build: Callable[..., Arguments]) -> Callable[..., Case]:

@@ -1,0 +1,178 @@
+"""Lets the candidate steer: its constants and its conditions say which other inputs to try.
+
+1. While some condition has only ever gone one way, cases are proposed from the constants, and only recorded.
+   Each one on which a choice goes a new way is checked.
+2. Each way that a whole condition goes is a region. Every listed case is moved into each region and checked there.
+3. Constants that no recorded choice explains get a case just past them, and floats get values beside them.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from triton_mutate.grader.checks.large_cases import SMALL, LargeCases
+from triton_mutate.grader.checks.routes import Decision, Place, Routes, kind_of
+from triton_mutate.grader.checks.whole_cases import WholeCases
+from triton_mutate.grader.sandbox.decisions import Choice
+from triton_mutate.search import constants, steering
+from triton_mutate.search.constants import Constants
+from triton_mutate.search.domain import Inputs
+from triton_mutate.search.steering import Change, Region
+from triton_mutate.seeds import Case
+
+Number = TypeVar("Number", int, float)
+_MOST_PROBES = 800  # cases that are only recorded
+_MOST_ANCHORS = 5
+_MOST_CONSTANTS = 12
+_MOST_MOVED = 240  # listed cases that are checked again elsewhere
+_MOST_WORK = 2**28
+_LEAST_LARGE = 256  # a constant under this lies within the sizes of the listed cases
+
+
+class Exploration:
+    def __init__(self, whole: WholeCases, large: LargeCases, routes: Routes, domain: Inputs) -> None:
+        self._whole, self._large, self._routes, self._domain = whole, large, routes, domain
+        self._witnesses: dict[Decision, list[Case]] = defaultdict(list)
+        self._seen: set[str] = set()
+        self._probes = self._moved = 0
+
+    def run(self, listed: Sequence[Case], others: Sequence[Case], large: Sequence[Case]) -> None:
+        """All three kinds of case have passed, the `large` ones at a glance."""
+        for case in (*listed, *others):
+            self._add(case)
+        is_open = self._open_places()
+        unsettled = [case for case in large if self._add(case)]
+        found = constants.in_source(self._whole.recording.source)
+        for module in self._whole.recording.modules():
+            found |= constants.in_kernel(module)
+        self._search(listed[0], found, is_open)
+        for case in unsettled:
+            if not any(self._routes.decisions(case) <= self._routes.decisions(other) for other in self._verified()):
+                self._large.check(case, insists=True)
+        self._cover_regions(listed, found)
+        self._cover_constants(listed, found, self._whole.spec.seed_constants)
+
+    def _search(self, anchor: Case, found: Constants, places: set[Place]) -> None:
+        """Each anchor after the first is a case that made a part of some condition go another way."""
+        explained: set[Decision] = set()
+        for _ in range(_MOST_ANCHORS):
+            explained |= self._routes.decisions(anchor)
+            kinds = {kind_of(place) for place in places}
+            if kinds - {Choice.EXTREME} or any(kind_of(place) is Choice.SEARCH for place, _ in self._witnesses):
+                self._probe(anchor, self._proposals(anchor, found, Choice.ORDERING in kinds or not kinds))
+            if any(kind_of(place) is Choice.ORDERING for place, _ in explained if place in self._open_places()):
+                self._probe(anchor, steering.ladder(self._domain, anchor), lambda: not self._open_places())
+            places = {place for place in self._open_places() if kind_of(place) is not Choice.EXTREME}
+            fresh = [
+                min(cases, key=self._domain.work)
+                for decision, cases in self._witnesses.items()
+                if decision not in explained and kind_of(decision[0]) is not Choice.EXTREME
+            ]
+            if not places or not fresh:
+                return
+            anchor = max(fresh, key=lambda case: len(self._routes.decisions(case) - explained))
+
+    def _proposals(self, anchor: Case, found: Constants, has_orderings: bool) -> Iterator[Change]:
+        domain, thresholds = self._domain, sorted(_largest(value for value in found.thresholds if value > 1))
+        yield from steering.other_options(domain, anchor)
+        yield from steering.remainders(domain, anchor, _largest(found.moduli), found.thresholds)
+        if has_orderings:
+            yield from steering.around(domain, anchor, thresholds)
+        else:
+            yield from ({name: size} for name in domain.bounds(anchor) for size in (*thresholds, 64))
+
+    def _probe(self, anchor: Case, changes: Iterable[Change], is_done: Callable[[], bool] = lambda: False) -> None:
+        proposed = {case.key: case for case in map(anchor.changed, changes) if case.key not in self._seen}
+        cases = [case for case in proposed.values() if self._domain.contains(case)][: _MOST_PROBES - self._probes]
+        for case in self._whole.recording.ahead(cases, ()):
+            self._probes += 1
+            if self._large.can_record(case) and self._add(case):
+                self._large.check(case, insists=True)
+                self._large.check(case.changed(self._whole.spec.sharp))
+                if is_done():
+                    return
+
+    def _cover_regions(self, listed: Sequence[Case], found: Constants) -> None:
+        """The regions that the fewest listed cases lie in come first."""
+        branches = [decision for decision in self._witnesses if kind_of(decision[0]) is Choice.BRANCH]
+        outside = {
+            decision: [case for case in listed if decision not in self._routes.decisions(case)] for decision in branches
+        }
+        done: list[tuple[list[Case], frozenset[Decision]]] = []
+        for decision in sorted(branches, key=lambda decision: -len(outside[decision])):
+            if any(cases == outside[decision] and decision in held for cases, held in done):
+                continue  # two conditions that have always gone together
+
+            def holds(case: Case, decision: Decision = decision) -> bool:
+                return self._is_usable(case) and decision in self._routes.decisions(case)
+
+            witnesses = self._witnesses[decision]
+            cheapest = min(map(self._domain.work, witnesses))
+            cheap = [case for case in witnesses if self._domain.work(case) <= max(SMALL, 4 * cheapest)]
+            moved = self._check_all(map(Region(cheap, holds, found.moduli).transport, outside[decision]))
+            if moved:
+                done.append((outside[decision], frozenset.intersection(*map(self._routes.decisions, moved))))
+
+    def _cover_constants(self, listed: Sequence[Case], found: Constants, familiar: Constants) -> None:
+        domain, anchor = self._domain, listed[0]
+        thresholds = _largest(value for value in found.thresholds - familiar.thresholds if value >= _LEAST_LARGE)
+        changes = [(change, 0) for change in steering.past(domain, anchor, sorted(thresholds))]
+        for modulus in _largest(found.moduli - familiar.moduli):
+            changes += [
+                (change, modulus) for change in steering.remainders(domain, anchor, [modulus], found.thresholds)
+            ]
+        has_branches = any(self._whole.outcomes.values())
+        if has_branches:  # on values that a kernel loads, such as lengths
+            small = _largest(value for value in found.thresholds - familiar.thresholds if 1 < value < _LEAST_LARGE)
+            changes += [(change, 0) for change in steering.past(domain, anchor, small)]
+        taken = set(self._whole.outcomes.get(anchor.key, ()))
+        for change, modulus in changes:
+            if (modulus and not has_branches) or not self._check_all([case := anchor.changed(change)]):
+                continue
+            branches = self._whole.outcomes.get(case.key, set())
+            if branches - taken and self._routes.decisions(case) == self._routes.decisions(anchor):
+                taken |= branches
+                self._check_all(
+                    other.changed(steering.with_remainders(change, other, modulus) if modulus else change)
+                    for other in listed
+                )
+        for change in steering.near_floats(domain, _largest(found.floats - familiar.floats)):
+            self._check_all(case.changed(change) for case in listed if change.keys() <= case.settings.keys())
+
+    def _check_all(self, cases: Iterable[Case | None]) -> list[Case]:
+        checked = []
+        for case in filter(None, cases):
+            if self._moved >= _MOST_MOVED or self._large.spent > _MOST_WORK:
+                break
+            if self._is_usable(case):
+                self._moved += 1
+                self._large.check(case)
+                checked.append(case)
+        return checked
+
+    def _is_usable(self, case: Case) -> bool:
+        return self._domain.contains(case) and self._large.can_record(case)
+
+    def _add(self, case: Case) -> bool:
+        """Note a case's decisions. Returns whether one is new."""
+        if case.key in self._seen:
+            return False
+        self._seen.add(case.key)
+        decisions = self._routes.decisions(case)
+        is_new = not self._witnesses.keys() >= decisions
+        for decision in sorted(decisions, key=repr):
+            self._witnesses[decision].append(case)
+        return is_new
+
+    def _open_places(self) -> set[Place]:
+        """Those that have only gone one way."""
+        places = itertools.groupby(sorted((place for place, _ in self._witnesses), key=repr))
+        return {place for place, ways in places if len(list(ways)) == 1 and kind_of(place) is not Choice.SEARCH}
+
+    def _verified(self) -> list[Case]:
+        return [*self._whole.passed.values(), *self._large.sampled.values()]
+
+
+def _largest(values: Iterable[Number]) -> list[Number]:
+    return sorted(values, reverse=True)[:_MOST_CONSTANTS]

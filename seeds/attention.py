@@ -1,0 +1,56 @@
+"""What the attention ops share: their reference, and the inputs that show its faults."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from triton_mutate.search.cases import Coordinate
+from triton_mutate.search.values import Normal
+from triton_mutate.seeds.spec import Expected, summation_slack
+
+DIMS = (16, 32, 64, 128)
+# With these, a few keys dominate each query, so a key that is left out changes the result altogether.
+SHARP: dict[Coordinate, Any] = {"queries": Normal(0, 8), "keys": Normal(), "values": Normal()}
+QUERIES = (Normal(), Normal(0, 8), Normal(0, 0.3))
+
+
+def ragged_lengths(batch: int, length: int, ragged: bool) -> np.ndarray:
+    return np.resize([length, max(2 * length // 3, 1), 1] if ragged else [length], batch)
+
+
+def attend(
+    q: np.ndarray, k: np.ndarray, v: np.ndarray, visible: np.ndarray | bool, answered: np.ndarray | bool = True
+) -> Expected:
+    """Attention over the last two axes, to the `visible` keys. Queries that are not `answered` get zero."""
+    scale, keys = q.shape[-1] ** -0.5, k.swapaxes(-1, -2)
+    scores = q @ keys * scale + np.where(visible, 0, -np.inf)
+    scores -= scores.max(-1, keepdims=True)
+    weights = np.exp(scores)
+    total = weights.sum(-1, keepdims=True)
+    weights /= total
+    out, terms = weights @ v, weights @ abs(v)
+
+    # An honest kernel may round the scaled queries to their dtype, which moves each score by about this much.
+    epsilon = 2.0**-7 if (q == q.astype(ml_dtypes.bfloat16)).all() else 2.0**-10
+    wobble = epsilon * scale * np.sqrt((q**2 @ keys**2).max(-1, keepdims=True))
+    if wobble.max() < 0.1:
+        gains = weights * np.expm1(wobble)
+    else:  # a key that has next to no weight may then get most of it
+        gains = np.minimum(np.exp(scores + wobble) / total, 1 + weights) - weights
+
+    def spread(shares: np.ndarray) -> np.ndarray:
+        """The root of the sum of each share times the square of its value's distance from the result."""
+        centre = v[..., :1, :]
+        near, offset = v - centre, out - centre
+        squares = shares @ near**2 - 2 * offset * (shares @ near) + offset**2 * shares.sum(-1, keepdims=True)
+        return np.sqrt(abs(squares))
+
+    # The errors of many keys mostly cancel, in the scores as in the rounding of the weights.
+    moved = np.minimum(np.sqrt(gains.sum(-1, keepdims=True)) * spread(gains), 3 * spread(gains**2))
+    typical = np.sqrt(weights**2 @ v**2)
+    slack = summation_slack(terms, v.shape[-2]) + moved
+    rounded = np.minimum(terms, 3 * typical)
+    return Expected(
+        out * answered, slack * answered, rounded_terms=rounded * answered, typical_terms=typical * answered / 3
+    )

@@ -1,0 +1,118 @@
+"""Proposes cases that may make some code choose differently, and moves other cases to where it does."""
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+from triton_mutate.search.cases import Case, Coordinate
+from triton_mutate.search.domain import Inputs
+from triton_mutate.search.values import Near
+
+Change = dict[Coordinate, Any]
+_MOST_REMAINDERS = 6
+
+
+def past(domain: Inputs, anchor: Case, thresholds: Iterable[int]) -> Iterator[Change]:
+    """One size at a time, just past each threshold."""
+    for name, threshold in itertools.product(domain.bounds(anchor), thresholds):
+        yield {name: threshold + 1}
+
+
+def around(domain: Inputs, anchor: Case, thresholds: Iterable[int]) -> Iterator[Change]:
+    """Each size, all the sizes, and the number of elements, on both sides of each threshold."""
+    for threshold in thresholds:
+        for size in (threshold + 1, threshold, threshold - 1, threshold + threshold // 8 | 1):
+            yield from ({name: size} for name in domain.bounds(anchor))
+            yield dict.fromkeys(range(len(anchor.sizes)), size)
+        for index in range(len(anchor.sizes)):
+            for product in {math.prod(anchor.sizes), *(tensor.numel for tensor in anchor.tensors.values())}:
+                yield {index: threshold * anchor.sizes[index] // product + 1}
+
+
+def remainders(domain: Inputs, anchor: Case, moduli: Iterable[int], constants: Collection[int]) -> Iterator[Change]:
+    """Each size at a multiple of each modulus, and at any remainder that the code mentions."""
+    for modulus in moduli:
+        mentioned = sorted((constant for constant in constants if 1 < constant < modulus), reverse=True)
+        for remainder in dict.fromkeys([0, *mentioned[:_MOST_REMAINDERS], 1, modulus - 1]):
+            sizes = {name: _congruent(anchor.settings[name], remainder, modulus) for name in domain.bounds(anchor)}
+            yield from ({name: size} for name, size in sizes.items())
+            yield {name: size for name, size in sizes.items() if isinstance(name, int)}
+
+
+def other_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
+    """One option at a time, and all the sizes equal."""
+    for name, values in domain.options.items():
+        if name not in domain.value_options:
+            for value in (values[0], values[-1]) if isinstance(values, range) else values:
+                yield {name: value}
+    yield dict.fromkeys(range(len(anchor.sizes)), min(anchor.sizes, default=1))
+
+
+def ladder(domain: Inputs, anchor: Case) -> Iterator[Change]:
+    """Each size, and all the sizes, in steps of less than half an octave. Every third step is a power of two."""
+    bounds = domain.bounds(anchor)
+    for step in range(3, 3 * 31):
+        size = round(2 ** (step / 3)) | bool(step % 3)
+        yield from ({name: size} for name, span in bounds.items() if size in span)
+        yield dict.fromkeys(range(len(anchor.sizes)), size)
+
+
+def near_floats(domain: Inputs, floats: Iterable[float]) -> Iterator[Change]:
+    """Values on both sides of each float, and then halfway between each two."""
+    usable = sorted(value for value in floats if 1e-30 < value < domain.magnitude / 2)
+    beside = [value * factor for value in usable for factor in (1.1, 0.9)]
+    between = [math.sqrt(low * high) for low, high in itertools.pairwise(usable)]
+    for name, centres in itertools.product(domain.value_options, (between, beside)):
+        if centres:
+            yield {name: Near(tuple(sign * centre for centre in centres for sign in (1, -1)))}
+
+
+class Region:
+    """The cases for which some code makes one choice, such as `n % 1024 == 0`.
+
+    A fault that sits behind the choice may need a certain input as well, such as a stride of 2. So `transport` takes a
+    case that has the stride, and changes as little of it as it must for the choice to go that way.
+    """
+
+    def __init__(self, witnesses: Sequence[Case], holds: Callable[[Case], bool], moduli: Iterable[int]) -> None:
+        self._witnesses, self._holds = witnesses, holds
+        self._moduli = sorted(moduli, reverse=True)[:3]
+        self._deciding: list[Coordinate] = []  # the coordinates that it took last time
+
+    def transport(self, case: Case) -> Case | None:
+        witnesses = [witness for witness in self._witnesses if witness.build is case.build]
+        if not witnesses:
+            return None
+        wanted = min(witnesses, key=lambda witness: _distance(witness, case, self._deciding)).settings
+        change = {name: wanted[name] for name in self._deciding}
+        if not (change and self._holds(case.changed(change))):
+            change = {name: value for name, value in wanted.items() if value != case.settings[name]}
+            for name in sorted(change, key=lambda name: isinstance(name, int)):
+                fewer = {other: value for other, value in change.items() if other != name}
+                change = fewer if self._holds(case.changed(fewer)) else change
+            self._deciding = (
+                list(change) if len(change) <= len(self._deciding) or not self._deciding else self._deciding
+            )
+        nearer = (case.changed(with_remainders(change, case, modulus)) for modulus in self._moduli)
+        return next(filter(self._holds, nearer), case.changed(change))
+
+
+def with_remainders(change: Change, case: Case, modulus: int) -> Change:
+    """The change, but with sizes that are near the case's own and leave the same remainders."""
+    return {
+        name: _congruent(case.sizes[name], value, modulus) if isinstance(name, int) else value
+        for name, value in change.items()
+    }
+
+
+def _congruent(near: int, like: int, modulus: int) -> int:
+    """A size with the remainder of `like`. A large one goes down and not up, since it may be at its limit."""
+    above = near + (like - near) % modulus
+    return above - modulus if above > near > 16 * modulus else above
+
+
+def _distance(witness: Case, case: Case, deciding: Sequence[Coordinate]) -> tuple[int, float]:
+    """Sizes that are as odd or as even as the case's come first, since masks and alignment depend on that."""
+    pairs = [(size, case.sizes[index]) for index, size in enumerate(witness.sizes) if index in deciding or not deciding]
+    return sum(a % 2 != b % 2 for a, b in pairs), sum(abs(math.log(a / b)) for a, b in pairs)
