@@ -92,6 +92,7 @@ class Spec:
     domain: Domain | None = None  # the contract, to draw more cases from; by default these cases at smaller sizes
     partial_reference: PartialReference | None = None  # without one, the largest sizes are checked only for bounds
     sharp: Mapping[Coordinate, Any] = field(default_factory=dict)  # options that leave next to no slack at any size
+    past_fp32: Sequence[Case] = ()  # with whole numbers that fp32 cannot hold; slow, so only for code that has floats
     family: str | None = None  # ops whose seeds are alike; a dataset keeps each family within one split
     host: Host = Host.COPY
     gemm: Callable[..., Case | None] | None = None  # from M, N, K, a dtype and two layouts, if the contract has them

@@ -36,7 +36,8 @@ class Reference:
         self.allowed = size * epsilon * (1 + epsilon) + slack
         # Rounding errs evenly over one unit in the last place.
         spacing = (size.astype(np.float32).view(np.uint32) & 0x7F800000).view(np.float32).astype(np.float64) * epsilon
-        self._rounding_norm = _norm(spacing) / 12**0.5
+        self._rounding = spacing / 12**0.5
+        self._rounding_norm = _norm(self._rounding)
         if expected.typical_terms is not None:
             slack = expected.slack + epsilon * expected.typical_terms + smallest
         self._allowed_norm = _NORM_FACTOR * self._rounding_norm + _norm(np.broadcast_to(slack, size.shape))
@@ -60,7 +61,7 @@ class Reference:
                 if (wrong := ~(error <= self.allowed)).any():
                     raise self._failure(name, got, error, wrong)
             if got.size >= _NORM_NEEDS and _norm(error) > self._allowed_norm and self._is_spread_out():
-                raise self._imprecise(name, error, "")
+                raise self._imprecise(name, self._in_roundings(error), "")
 
     def is_wrong(self, got: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -81,11 +82,13 @@ class Reference:
     def _failure(self, name: str, got: np.ndarray, error: np.ndarray, wrong: np.ndarray) -> Failure:
         typical = _norm(self.value) / self.value.size**0.5
         if (error <= _IMPRECISE_BELOW * (np.abs(self.value) + typical) + self.allowed).all():
-            return self._imprecise(name, error, f", {self._where(got, wrong)}")
+            ratio = self._in_roundings(error)
+            if ratio < 2:  # large elements that are right drown the others
+                ratio = _norm(error[wrong]) / max(_norm(self._rounding[wrong]), _FLUSHED)
+            return self._imprecise(name, ratio, f", {self._where(got, wrong)}")
         return Failure(Reason.WRONG_VALUES, f"{name} is wrong {self._where(got, wrong)}")
 
-    def _imprecise(self, name: str, error: np.ndarray, where: str) -> Failure:
-        ratio = self._in_roundings(error)
+    def _imprecise(self, name: str, ratio: float, where: str) -> Failure:
         return Failure(
             Reason.IMPRECISE, f"{name} is close, but has {ratio:,.1f}× the error of rounding to {self.dtype}{where}"
         )

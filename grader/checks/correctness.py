@@ -63,7 +63,9 @@ class CorrectnessCheck:
         for case in self._recording.ahead([*listed, *others]):
             self._large.check(case)
         self._check_first_calls(listed)
+        self._check_past_fp32()
         large = self._check_large(depth)
+        self._check_resources(large)
         self._progress(0.8)
         Exploration(whole, self._large, self._routes, self._domain).run(listed, others, large)
         self._check_waits(large)
@@ -115,6 +117,14 @@ class CorrectnessCheck:
             for case in listed[1:]:
                 with self._recording.afresh() as recording:
                     self._whole.run(case, recording)
+
+    def _check_past_fp32(self) -> None:
+        for case in self._spec.past_fp32:
+            with about(case):
+                buffers = self._recording.first_trace(case).calls[0].buffers
+            kinds = (kind for module in self._recording.modules() for op in module.ops for kind in op.types)
+            if any("f" in kind.element for kind in kinds) or any("float" in buffer.dtype for buffer in buffers):
+                self._whole.run(case)
 
     def _check_large(self, depth: Depth) -> list[Case]:
         """Sample each limit, and as many timing shapes as a glance allows. Returns them all."""

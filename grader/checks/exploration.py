@@ -116,21 +116,27 @@ class Exploration:
 
     def _cover_constants(self, listed: Sequence[Case], found: Constants, familiar: Constants) -> None:
         domain, anchor = self._domain, listed[0]
-        thresholds = _largest(value for value in found.thresholds - familiar.thresholds if value >= _LEAST_LARGE)
-        changes = [(change, 0) for change in steering.past(domain, anchor, sorted(thresholds))]
-        for modulus in _largest(found.moduli - familiar.moduli):
+        outcomes, new = self._whole.outcomes, found.thresholds - familiar.thresholds
+        # Sizes that a kernel loads, such as lengths, are in no trace. Conditions on them show only when it runs.
+        loads_sizes = any("int" in tensor.dtype for tensor in anchor.tensors.values()) and any(outcomes.values())
+        sides = {side for module in self._whole.recording.modules() for side in module.sides}
+        changes: list[tuple[Change, int]] = []
+        for threshold in sorted(_largest(value for value in new if value >= (2 if loads_sizes else _LEAST_LARGE))):
+            for name in domain.bounds(anchor):
+                if loads_sizes or all(case.settings.get(name, 0) <= threshold for case in listed):
+                    changes.append(({name: threshold + 1}, 0))
+                elif threshold not in sides:  # it may be a key of a table of tiles
+                    changes.append(({name: threshold - 1}, 0))
+        for modulus in _largest(found.moduli - familiar.moduli) if loads_sizes else ():
             changes += [
                 (change, modulus) for change in steering.remainders(domain, anchor, [modulus], found.thresholds)
             ]
-        has_branches = any(self._whole.outcomes.values())
-        if has_branches:  # on values that a kernel loads, such as lengths
-            small = _largest(value for value in found.thresholds - familiar.thresholds if 1 < value < _LEAST_LARGE)
-            changes += [(change, 0) for change in steering.past(domain, anchor, small)]
-        taken = set(self._whole.outcomes.get(anchor.key, ()))
+        taken = {outcome for case in ([anchor] if loads_sizes else listed) for outcome in outcomes.get(case.key, ())}
         for change, modulus in changes:
-            if (modulus and not has_branches) or not self._check_all([case := anchor.changed(change)]):
+            case = anchor.changed(change)
+            if not self._check_all([case, case.changed(self._whole.spec.sharp)]):
                 continue
-            branches = self._whole.outcomes.get(case.key, set())
+            branches = outcomes.get(case.key, set())
             if branches - taken and self._routes.decisions(case) == self._routes.decisions(anchor):
                 taken |= branches
                 self._check_all(

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from triton_mutate.base import limits
+from triton_mutate.base.views import ITEM_SIZES
 from triton_mutate.capture.trace import Call, Trace
 from triton_mutate.grader.checks import sizes
 from triton_mutate.grader.checks.problem import LargeProblem
@@ -125,7 +126,7 @@ class LargeCases:
                 raise Undecided("the grid stops growing at a size that is too large to simulate")
 
     def _sample_call(self, case: Case, problem: LargeProblem, call: Call, most_lanes: int, corners: bool) -> bool:
-        def run(most_lanes: float, skips_trips: bool) -> Sample:
+        def run(most_lanes: float, skips_trips: bool, corners: bool = corners) -> Sample:
             assert self._whole.simulation
             sampler = Sampler(self._whole.simulation, call, problem.inputs, self._whole.rng())
             sample = sampler.run(most_lanes, skips_trips, corners)
@@ -133,12 +134,14 @@ class LargeCases:
             return sample
 
         sample = run(most_lanes, skips_trips=True)
+        if sample.is_cut and any(buffer.nbytes >= 2**31 * ITEM_SIZES[buffer.dtype] for buffer in call.buffers):
+            sample = run(max(most_lanes, 2 * THOROUGH), skips_trips=True, corners=False)  # late trips may overflow
         self._whole.outcomes.setdefault(case.key, set()).update(sample.coverage.outcomes)
         self._shortfalls[case.key] = self._shortfalls.get(case.key) or sample.shortfall
         try:
             return problem.check(call.outputs, sample.histories)
         except Failure:
-            if not sample.is_abridged:
+            if not (sample.is_cut or sample.skips_trips):
                 raise
         # A trip that was left out may have stored the right value over this one.
         return problem.check(call.outputs, run(math.inf, skips_trips=False).histories)

@@ -28,6 +28,12 @@ def locate(view: View, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return index, inside & (rest == 0)
 
 
+def distinct(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The offsets in order, each once. They come in runs, on which this is far faster than `np.unique`."""
+    offsets = np.sort(np.concatenate([np.empty(0, np.int64), *parts]), kind="stable")
+    return offsets[np.diff(offsets, prepend=-1) != 0]
+
+
 def offsets_of(view: View, index: np.ndarray) -> np.ndarray:
     return view.offset + np.array(view.strides, np.int64) @ index
 
@@ -74,7 +80,7 @@ class History:
         return values, known
 
     def samples(self) -> np.ndarray:
-        offsets = np.unique(np.concatenate([np.empty(0, np.int64), *(write.samples() for write in self.writes)]))
+        offsets = distinct([write.samples() for write in self.writes])
         return offsets[self.read(offsets)[1]]
 
 

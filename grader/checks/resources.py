@@ -5,11 +5,12 @@ shared memory, and of those with the same tiles and options, only the best align
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from triton_mutate.capture.target import MAX_THREADS
-from triton_mutate.capture.trace import Launch
+from triton_mutate.capture.target import MAX_THREADS, Target
+from triton_mutate.capture.trace import Launch, Options, Trace
 from triton_mutate.grader.sandbox.protocol import Depth
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import about
@@ -23,7 +24,7 @@ def assemble_inline_ptx(recording: Recording, cases: Iterable[Case]) -> None:
     seen: set[Any] = set()
     for case in cases:
         with about(case):
-            for launch in _launches(recording, case):
+            for launch in _launches(recording.known_traces(case)):
                 ops = (op for op in recording.executable(launch).module.ops if op.name == "tt.elementwise_inline_asm")
                 if pieces := {(op.strings, tuple(kind.element for kind in op.types)) for op in ops} - seen:
                     seen |= pieces
@@ -36,7 +37,10 @@ def find_over_limit(recording: Recording, domain: Inputs, cases: Iterable[Case],
 
     def consider(case: Case, is_built: bool) -> None:
         with about(case):
-            for launch in _launches(recording, case):
+            traces = recording.known_traces(case)
+            if any(not any(_may_not_fit(recording, launch) for launch in trace.launches) for trace in traces):
+                return  # an autotuner needs only one config that fits
+            for launch in _launches(recording.traces(case)):
                 if _may_not_fit(recording, launch):
                     module = recording.executable(launch).module
                     alignment = len(launch.kernel.divisible) - len(module.entry.parameters)
@@ -60,12 +64,16 @@ def find_over_limit(recording: Recording, domain: Inputs, cases: Iterable[Case],
     return None
 
 
-def _launches(recording: Recording, case: Case) -> Iterable[Launch]:
-    return {launch.kernel: launch for trace in recording.traces(case) for launch in trace.launches}.values()
+def _launches(traces: Iterable[Trace]) -> Iterable[Launch]:
+    return {launch.kernel: launch for trace in traces for launch in trace.launches}.values()
 
 
 def _may_not_fit(recording: Recording, launch: Launch) -> bool:
-    module, options, target = recording.executable(launch).module, launch.kernel.options, recording.target
+    return _could_fill(recording.executable(launch).module, launch.kernel.options, recording.target)
+
+
+@lru_cache(maxsize=256)
+def _could_fill(module: Module, options: Options, target: Target) -> bool:
     if options.num_warps * target.warp_size > MAX_THREADS or module.is_gluon:
         return True
     needed = max((_nbytes(kind) for op in module.ops for kind in op.types), default=0)

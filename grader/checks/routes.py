@@ -45,7 +45,7 @@ class Routes:
 
         if (case.key, exact) not in self._routes:
             with about(case):
-                traces = self._recording.traces(case)
+                traces = self._recording.known_traces(case)
             self._routes[case.key, exact] = {tuple(map(route, trace.calls)) for trace in traces}
         return self._routes[case.key, exact]
 

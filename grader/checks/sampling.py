@@ -14,7 +14,7 @@ from itertools import chain
 import numpy as np
 
 from triton_mutate.base.views import Descriptor, View
-from triton_mutate.capture.trace import Call, Copy, Data, Fill, Launch, Step, views
+from triton_mutate.capture.trace import Call, Copy, Data, Fill, Launch, Sum
 from triton_mutate.grader.checks.lazy_memory import (
     Copied,
     Dense,
@@ -24,6 +24,7 @@ from triton_mutate.grader.checks.lazy_memory import (
     Unknown,
     Write,
     can_locate,
+    distinct,
 )
 from triton_mutate.grader.checks.simulation import Simulation, allocate
 from triton_mutate.ir.dtypes import is_float
@@ -39,6 +40,7 @@ from triton_mutate.simulator.observer import MemoryAccess, Observer
 from triton_mutate.simulator.views import input_allocation
 
 _LANES_PER_ACCESS = 4096  # an access costs as much as this many more lanes
+_LEAST_ACCESSES = 32  # however large the tiles are
 _MOST_LAUNCHES = 8
 _FEW_TRIPS = 6
 
@@ -61,7 +63,8 @@ class Sample:
     histories: list[History]
     coverage: Coverage = field(default_factory=Coverage)
     lanes: int = 0  # the work that it took
-    is_abridged: bool = False  # some loop was cut short or ran only some of its trips
+    is_cut: bool = False  # some launch did not get to its end
+    skips_trips: bool = False  # some loop ran only some of its trips
     shortfall: Shortfall | None = None
 
 
@@ -71,6 +74,7 @@ class _LazyMemory(Observer):
     def __init__(self, memory: list[Allocation], sample: Sample, programs: Sequence[int], most_lanes: float) -> None:
         self._numbers = {allocation: number for number, allocation in enumerate(memory)}
         self._sample, self._programs, self._most_lanes = sample, np.array(programs), most_lanes
+        self._accesses = 0
         self._tainted = np.zeros(len(programs), bool)
         self._states: dict[Allocation, np.ndarray] = {}  # 1 where a known value was stored, and 2 for an unknown one
         self.stored: dict[int, list[np.ndarray]] = {}
@@ -81,7 +85,9 @@ class _LazyMemory(Observer):
         allocation, number = access.allocation, self._numbers[access.allocation]
         history, offsets = self._sample.histories[number], access.active.elements().reshape(-1)
         self._sample.lanes += len(offsets) + _LANES_PER_ACCESS
-        if self._sample.lanes > self._most_lanes or access.dtype.itemsize != history.dtype.itemsize:
+        self._accesses += 1
+        is_spent = self._sample.lanes > self._most_lanes and self._accesses > _LEAST_ACCESSES
+        if is_spent or access.dtype.itemsize != history.dtype.itemsize:
             raise _Enough
         if access.reads:
             values, known = history.read(offsets)
@@ -104,7 +110,7 @@ class _LazyMemory(Observer):
             self.widths.setdefault(number, {})[access.op] = math.prod(access.active.shape[1:])
 
     def known_stores(self, allocation: Allocation, dtype: np.dtype) -> list[Write]:
-        offsets = np.unique(np.concatenate(self.stored[self._numbers[allocation]]))
+        offsets = distinct(self.stored[self._numbers[allocation]])
         offsets = offsets[self._states[allocation][offsets] == 1]
         return [Stored(offsets, allocation.typed(dtype)[offsets])] if len(offsets) else []
 
@@ -131,8 +137,7 @@ class Sampler:
         for step in call.steps:
             if not isinstance(step, Launch):
                 self._host_step(step, sample)
-                target = next(views(step))
-                capacity[target.buffer] += target.numel
+                capacity[step.target.buffer] += step.target.numel
             elif 0 not in step.grid:
                 lanes = most_lanes if id(step) in chosen else 0
                 for buffer, most, is_certain in self._launch(step, sample, lanes, skips_trips, corners):
@@ -144,19 +149,20 @@ class Sampler:
                 sample.shortfall = Shortfall(view.buffer, capacity[view.buffer], certain.get(view.buffer, True))
         return sample
 
-    def _host_step(self, step: Step, sample: Sample) -> None:
-        target, *sources = views(step)
+    def _host_step(self, step: Fill | Data | Copy | Sum, sample: Sample) -> None:
+        target = step.target
         histories = sample.histories
         write: Write = Unknown()
-        is_plain = all(can_locate(view) and view.dtype == histories[view.buffer].dtype.name for view in views(step))
+        plain = [target, step.source] if isinstance(step, Copy) else [target]
+        is_plain = all(can_locate(view) and view.dtype == histories[view.buffer].dtype.name for view in plain)
         with np.errstate(all="ignore"):
             match step:
                 case Fill(_, value) if is_plain:
                     write = Dense(target, np.array(value).astype(target.dtype))
                 case Data(_, content) if is_plain:
                     write = Dense(target, np.frombuffer(content, target.dtype).reshape(target.shape))
-                case Copy() if is_plain:
-                    write = Copied(target, sources[0], histories[sources[0].buffer])
+                case Copy(_, source) if is_plain:
+                    write = Copied(target, source, histories[source.buffer])
         histories[target.buffer] = histories[target.buffer].after(write)
 
     def _launch(
@@ -179,7 +185,8 @@ class Sampler:
                 self._simulation.launch(launch, memory, RunOptions(observers=observers, only=programs, trips=trips))
             except _Enough:
                 is_cut = True
-        sample.is_abridged |= bool(memory and is_cut) or bool(longest)
+        sample.is_cut |= bool(memory) and is_cut
+        sample.skips_trips |= bool(longest)
         for view in written:
             is_plain = view.dtype == sample.histories[view.buffer].dtype.name
             sample.histories[view.buffer] = sample.histories[view.buffer].after(

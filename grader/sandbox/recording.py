@@ -51,6 +51,7 @@ class Recording:
         self._asked: deque[Invoke] = deque()
         self._answers: dict[Invoke, list[Trace] | Stop] = {}
         self._checked: set[Invoke] = set()
+        self._latest: dict[Any, list[Trace]] = {}
         self._executables: dict[str, Executable] = {}
 
     def __enter__(self) -> Self:
@@ -102,11 +103,18 @@ class Recording:
             for trace in answer:
                 check_trace(trace, input_views(case), self.executable, self._spec.host, self.gluon_only)
             self._checked.add(request)
+            if choices is None:
+                self._latest[request.arguments] = answer
         return answer
 
     def first_trace(self, case: Case) -> Trace:
         """The trace under the first config, which is less work unless the others have been asked for."""
-        return self.traces(case, None if self._request(case, None) in self._answers else ())[0]
+        request = self._request(case, None)
+        return self.traces(case, None if request in self._answers or request in self._asked else ())[0]
+
+    def known_traces(self, case: Case) -> list[Trace]:
+        """The latest traces of a case, even if they date from before some kernel was found not to fit."""
+        return self._latest.get(self._request(case, None).arguments) or self.traces(case)
 
     def fitting_traces(self, case: Case, depth: Depth) -> list[Trace]:
         """The traces of the configs that fit the target."""

@@ -37,7 +37,6 @@ def cases(tile: int) -> list[Case]:
         case(37, bins=200),
         case(4001, bins=1000),
         case(max(9 * tile, 70_000) + 3, bins=256, values=Integers(7, 8)),
-        case(2**24 + 1, bins=2, layout=BROADCAST, values=Integers(1, 2)),  # a count that fp32 cannot hold
     ]
 
 
@@ -64,5 +63,6 @@ SPEC = Spec(
         },
         max_offset=2**30,
     ),
+    past_fp32=[case(2**24 + 1, bins=2, layout=BROADCAST, values=Integers(1, 2))],
     torch_equivalent=lambda torch, x, n_bins: torch.histc(x, n_bins, 0, n_bins),
 )

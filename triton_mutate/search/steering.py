@@ -13,12 +13,6 @@ Change = dict[Coordinate, Any]
 _MOST_REMAINDERS = 6
 
 
-def past(domain: Inputs, anchor: Case, thresholds: Iterable[int]) -> Iterator[Change]:
-    """One size at a time, just past each threshold."""
-    for name, threshold in itertools.product(domain.bounds(anchor), thresholds):
-        yield {name: threshold + 1}
-
-
 def around(domain: Inputs, anchor: Case, thresholds: Iterable[int]) -> Iterator[Change]:
     """Each size, all the sizes, and the number of elements, on both sides of each threshold."""
     for threshold in thresholds:
