@@ -10,7 +10,8 @@ import torch
 from triton_mutate.base import limits
 from triton_mutate.capture import streams, torch_api
 from triton_mutate.capture.gaps import Gap
-from triton_mutate.capture.placement import CudaTensors, check_one_device, names_cuda
+from triton_mutate.capture.generators import drawing_on_gpu
+from triton_mutate.capture.placement import FROM_DATA, CudaTensors, check_one_device, names_cuda, refuse_numpy
 from triton_mutate.capture.trace import Copy, Sum
 from triton_mutate.grader.sandbox.indexing import Selection
 from triton_mutate.grader.sandbox.storages import Storages, check_size, current_line
@@ -28,7 +29,6 @@ _COMPOSITES = frozenset(
     resize_as_ permute_copy transpose_copy t_copy expand_copy slice_copy select_copy
     """.split()
 )
-_VIEWS_IN_PLACE = frozenset("_unsafe_view t_ transpose_ squeeze_ unsqueeze_ as_strided_ detach_ resize_ set_".split())
 _HOST_READS = ("_local_scalar_dense", "_to_copy", "equal", "is_nonzero")
 _UNIFORM = ("empty", "zeros", "ones", "full")
 _BLANK = 0xFB  # every byte of a host tensor that nothing has written
@@ -93,7 +93,7 @@ class Tape(Storages, torch_api.DispatchMode):
             return result
         if torch_api.is_always_composite(func):
             return self._decompose(func, args, kwargs)
-        if func.is_view or name in _VIEWS_IN_PLACE:
+        if torch_api.leaves_values_alone(func):
             return func(*args, **kwargs)
         if name in _COMPOSITES and device in (None, _META):
             return self._decompose(func, args, kwargs)
@@ -110,7 +110,8 @@ class Tape(Storages, torch_api.DispatchMode):
         read = [tensor for tensor in tensors if tensor is not replaced]
         is_move = name.rstrip("_") in ("cat", "index_put", "index_copy", "index_fill", "masked_fill")
         if all(map(self.is_known, read)) and not (is_move and any(map(self._is_large_or_traced, read))):
-            return self._compute(func, args, kwargs)
+            with drawing_on_gpu(kwargs.get("generator"), True) if is_random else contextlib.nullcontext():
+                return self._compute(func, args, kwargs)
         if name in self._on_data:
             return self._on_data[name](*args, **kwargs)
         if f"{name}_" in self._on_data and not kwargs:
@@ -297,7 +298,7 @@ class ValuelessTensors(CudaTensors):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # Values that go from Python straight to a meta tensor reach no dispatch mode.
-        if func in (torch.tensor, torch.as_tensor, torch.asarray) and kwargs:
+        if func in FROM_DATA and kwargs:
             device, data = kwargs.get("device"), args[0] if args else kwargs.get("data")
             if (names_cuda(device) or device == _META) and not isinstance(data, torch.Tensor):
                 values = func(*torch_api.map_tensors(_Tensor.cpu, args), **kwargs | {"device": "cpu"})
@@ -378,5 +379,5 @@ def _set_item(tensor: torch.Tensor, index: Any, value: Any) -> None:
 def _numpy(tensor: torch.Tensor, *args: Any, force: bool = False, **options: Any) -> Any:
     values = tensor.cpu()
     if not force:
-        raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")
+        refuse_numpy()
     return values.numpy(force=True)

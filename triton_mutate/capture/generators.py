@@ -21,10 +21,11 @@ class CudaGenerator(_HostGenerator):
 
     device = CUDA
 
-    def __new__(cls) -> Self:
+    def __new__(cls, device: Any = CUDA) -> Self:
         return super().__new__(cls)
 
-    def __init__(self) -> None:
+    def __init__(self, device: Any = CUDA) -> None:
+        self.device = torch.device(device)
         self.manual_seed(_HostGenerator.initial_seed(self))
 
     def manual_seed(self, seed: int) -> Self:
@@ -73,13 +74,26 @@ class CudaGenerator(_HostGenerator):
 
 class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
     def __call__(cls, device: Any = "cpu") -> Any:
-        return CudaGenerator() if names_cuda(device) else _HostGenerator(device)
+        return CudaGenerator(device) if names_cuda(device) else _HostGenerator(device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, _HostGenerator)
 
 
 DEFAULT_GENERATOR = CudaGenerator()
+
+
+def drawing_on_gpu(generator: Any, on_gpu: bool | None) -> contextlib.AbstractContextManager[None]:
+    """For a random op, which may have been given a generator. `on_gpu` is None if unknown."""
+    is_cudas = isinstance(generator, CudaGenerator)
+    if generator is not None and on_gpu is (not is_cudas):
+        wanted, found = ("cuda", "cpu") if on_gpu else ("cpu", "cuda")
+        raise RuntimeError(f"Expected a '{wanted}' device type for generator but found '{found}'")
+    if is_cudas:
+        return generator.drawing(generator)
+    if generator is None and on_gpu is not False:
+        return DEFAULT_GENERATOR.drawing(torch.default_generator)
+    return contextlib.nullcontext()
 
 
 def take_over_generators() -> dict[str, Any]:

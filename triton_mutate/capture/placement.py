@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import triton
@@ -15,6 +15,7 @@ from triton_mutate.capture.gaps import Gap
 from triton_mutate.capture.streams import CUDA
 
 _Tensor: Any = torch.Tensor
+FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
 _LEGACY_TYPES = {
     "Float": torch.float32,
     "Double": torch.float64,
@@ -61,6 +62,12 @@ def check_one_device(op: Any, args: Any, kwargs: Any, is_on_gpu: Callable[[torch
         raise RuntimeError(
             "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
         )
+
+
+def refuse_numpy() -> NoReturn:
+    raise TypeError(
+        "can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."
+    )
 
 
 class _LegacyType(type):

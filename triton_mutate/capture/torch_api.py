@@ -1,19 +1,27 @@
 """Every use of torch's private API, and so all that may differ between its versions."""
 
 import contextlib
+import re
+import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.utils._device
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 Function = Callable[..., Any]
 _KEYS = torch._C.DispatchKey
 
+_VIEWS_IN_PLACE = frozenset("_unsafe_view t_ transpose_ squeeze_ unsqueeze_ as_strided_ detach_ resize_ set_".split())
+_libraries: list[torch.library.Library] = []  # their kernels last as long as they do
+
 no_function_modes = torch._C.DisableTorchFunction
+are_function_modes_off = torch._C._is_torch_function_all_disabled
+below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
 
 @contextlib.contextmanager
@@ -36,8 +44,21 @@ class DispatchMode(TorchDispatchMode):
         return False  # or torch imports dynamo, which takes over a second
 
 
+@contextlib.contextmanager
+def dispatch_mode(mode: DispatchMode) -> Iterator[None]:
+    """As `with mode`, but quicker, and safe for threads that share a mode."""
+    torch._C._push_on_torch_dispatch_stack(mode)
+    try:
+        yield
+    finally:
+        torch._C._pop_torch_dispatch_stack(None)
+
+
 def tensors_in(nested: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+    if isinstance(nested, torch.Tensor):
+        return [nested]
+    parts = nested.values() if isinstance(nested, dict) else nested if isinstance(nested, tuple | list) else ()
+    return [tensor for part in parts for tensor in tensors_in(part)]
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], nested: Any) -> Any:
@@ -49,9 +70,72 @@ def storage_key(storage: torch.UntypedStorage) -> int:
     return storage._cdata
 
 
+@cache
+def parameters_of(op: Any) -> dict[str, str]:
+    """The type of each, by its name."""
+    return {argument.name: str(argument.type) for argument in op._schema.arguments}
+
+
+def ops_named_like(function: Any) -> tuple[str, list[Any]]:
+    """The name of one of torch's functions, and the overloads of the op that has it."""
+    if isinstance(function, torch._ops.OpOverload):
+        return function.overloadpacket.__name__, [function]
+    name = getattr(function, "__name__", "")
+    packet = function if isinstance(function, torch._ops.OpOverloadPacket) else getattr(torch.ops.aten, name, None)
+    if not isinstance(packet, torch._ops.OpOverloadPacket):
+        return name, []
+    ops = [getattr(packet, overload) for overload in packet.overloads()]
+    return name, [op for op in ops if torch._C._dispatch_has_kernel(op.name())]  # and not only TorchScript's
+
+
+def leaves_values_alone(op: Any) -> bool:
+    """Whether an op only allocates, or changes how memory is viewed."""
+    name = op.overloadpacket.__name__
+    return op.is_view or name in _VIEWS_IN_PLACE or name in ("empty", "empty_strided")
+
+
+def qualified_name(library: Any, op: Any) -> str:
+    """As `OpOverload.name` has it, for anything that `Library.impl` takes."""
+    name = op if isinstance(op, str) else op.name()
+    return f"{library.ns}::{name.rpartition('::')[2]}".removesuffix(".default")
+
+
+def is_torchs_own(kernel: Function) -> bool:
+    """Whether a Python kernel is part of torch, and not its wrapper round a custom op's function."""
+    module = getattr(kernel, "__module__", None) or ""
+    return module.startswith("torch.") and module != "torch._library.custom_ops"
+
+
+def replace_cuda_autocast(kernel_for: Callable[[Any, str], Function]) -> None:
+    """Give each op that CUDA's autocast casts a new kernel, by its policy. Only torch's header says which has which."""
+    header = Path(torch.__file__).with_name("include").joinpath("ATen", "autocast_mode.h").read_text(encoding="utf-8")
+    _libraries.append(library := torch.library.Library("aten", "IMPL", "AutocastCUDA"))
+    policies = "LOWER_PRECISION_FP|FP32|FP32_SET_OPT_DTYPE|DIFFERENT_REDISPATCH_SIGNATURE|PROMOTE"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of kernels that are overridden
+        for policy, entries in re.findall(rf"#define AT_FORALL_({policies})\(_\)((?:.*\\\n)*.*)", header):
+            for name, overload in re.findall(r'(?:\b_\(|")(\w+)(?:(?:, |\.)(\w+))?[)"]', entries):
+                op = getattr(getattr(torch.ops.aten, name), overload or "default")
+                library.m.impl(op.name(), "AutocastCUDA", kernel_for(op, policy), False)  # type: ignore[union-attr]
+
+
+def reach_cuda_autocast() -> None:
+    """In this thread, send the CPU's tensors through CUDA's autocast too, whenever that is enabled."""
+    torch._C._dispatch_tls_set_dispatch_key_included(_KEYS.AutocastCUDA, True)
+
+
+def no_cuda_autocast() -> Any:
+    return torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEYS.AutocastCUDA))
+
+
+@cache
 def is_always_composite(op: Any) -> bool:
     """Whether torch has no kernel for an op on any device, and writes it in terms of others."""
     return op.has_kernel_for_dispatch_key(_KEYS.CompositeImplicitAutograd)
+
+
+def has_cpu_kernel(op: Any) -> bool:
+    return op.has_kernel_for_dispatch_key(_KEYS.CPU)
 
 
 def run_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
@@ -101,6 +185,7 @@ def replace_cuda_internals(raw_stream: Callable[..., int]) -> None:
 
     internals: Any = torch._C
     torch.cuda._lazy_init = lambda: None
+    torch.cuda._initialized = True  # or checkpointing would not save the generator's state
     internals._cuda_getCurrentRawStream = raw_stream
     internals._cuda_getDevice = lambda: 0
     internals._cuda_clearCublasWorkspaces = lambda: None
@@ -118,3 +203,9 @@ def call_custom_ops_directly() -> None:
 def wrap_backward(wrap: Callable[[Function], Function]) -> None:
     autograd: Any = torch.autograd
     autograd._engine_run_backward = wrap(autograd._engine_run_backward)
+
+
+def wrap_saved_tensor_hooks(wrap: Callable[[Function], Function]) -> None:
+    hooks: Any = torch.autograd.graph.saved_tensors_hooks
+    start = hooks.__init__
+    hooks.__init__ = lambda self, pack_hook, unpack_hook: start(self, wrap(pack_hook), wrap(unpack_hook))

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from triton.backends.nvidia.compiler import get_ptxas
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 
@@ -34,8 +35,10 @@ def flat_parameters(text: str, types: Any, values: Any, path: tuple[int, ...] = 
             rounding = [values.round_f32_to_tf32] if hasattr(values, "round_f32_to_tf32") else []
             parts = [values.base, *extents, values.padding == "nan", *rounding]
         yield from ((None, part) for part in (*parts, *extents))
+    elif types == "bf16":  # Triton's launcher cuts the bits off, and does not round
+        yield path, float((np.float32(values).view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32))
     elif types != "constexpr":
-        yield path, float(values) if types.startswith(("fp", "bf")) else values
+        yield path, float(values) if types.startswith("fp") else values
 
 
 class FrontEnd:
