@@ -45,7 +45,7 @@ def outcome(found, wanted):
         return "other dtype"
     for name, tolerances in (("identical", {"rtol": 0, "atol": 0}), ("close", {})):
         try:
-            torch.testing.assert_close(found, wanted, equal_nan=True, **tolerances)
+            torch.testing.assert_close(found, wanted, equal_nan=True, check_device=False, **tolerances)
         except AssertionError:
             continue
         return name

@@ -94,7 +94,8 @@ def _in_fp32(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return torch.float32 if value is half else list(map(widen, value)) if isinstance(value, list) else value
 
     def narrow(wide: torch.Tensor) -> torch.Tensor:
-        return originals.get(id(wide), wide.to(half) if wide.dtype is torch.float32 else wide)
+        dtype = {torch.float32: half, torch.complex64: half.to_complex()}.get(wide.dtype, wide.dtype)
+        return originals[id(wide)] if id(wide) in originals else wide.to(dtype)
 
     wide_args, wide_kwargs = list(map(widen, args)), {name: widen(value) for name, value in kwargs.items()}
     result = op(*wide_args, **wide_kwargs)

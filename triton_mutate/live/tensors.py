@@ -1,6 +1,7 @@
 """CPU tensors that pass for CUDA ones, through autograd, autocast and custom ops too."""
 
 import contextlib
+import inspect
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -138,9 +139,10 @@ class RealTensors(CudaTensors):
             if needs_ops:
                 stack.enter_context(torch_api.dispatch_mode(self._cuda_ops))
             result = super().__torch_function__(func, types, args, kwargs)
-        if needs_ops and isinstance(result, torch.Tensor) and result.grad_fn:
-            node: Any = result.grad_fn
-            self._half_graphs.add(node.metadata.setdefault(_Token, _Token()))
+        for tensor in _sources((result,), {}) if needs_ops else ():
+            node: Any = tensor.grad_fn
+            if node:
+                self._half_graphs.add(node.metadata.setdefault(_Token, _Token()))
         return result
 
     def _backward(self, engine: Callable[..., Any], roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
@@ -175,14 +177,15 @@ class RealTensors(CudaTensors):
 def _traits(func: Any) -> _Traits:
     name, ops = torch_api.ops_named_like(func)
     is_users = func in _BACKWARD or any(op.namespace != "aten" for op in ops)
-    is_python = not ops and not name.startswith("__")
+    is_python = inspect.isfunction(func) and not ops and not name.startswith("__")
+    is_elementwise = any(torch.Tag.pointwise in op.tags for op in ops)
     return _Traits(
         is_factory=any("pin_memory" in torch_api.parameters_of(op) for op in ops)
         and not (name.endswith("_like") or name.startswith(("new_", "to", "_to"))),
         is_empty=name.removeprefix("new_") in ("empty", "empty_like", "empty_strided", "empty_permuted"),
         is_random=any(torch.Tag.nondeterministic_seeded in op.tags for op in ops)
         or (is_python and any(word in name for word in ("dropout", "uniform_", "gumbel", "attention"))),
-        accumulates="matmul" in name or is_python or any(map(accumulates, ops)),
+        accumulates="matmul" in name or is_python or (any(map(accumulates, ops)) and not is_elementwise),
         minds_dtypes=name in (*PRODUCTS, "histc", "linear", "einsum") or "matmul" in name,
         runs_ops=not is_users,
     )
@@ -193,7 +196,7 @@ def _sources(args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
     for value in (*args, *kwargs.values()) if kwargs else args:
         if isinstance(value, torch.Tensor):
             found.append(value)
-        elif type(value) is tuple or (type(value) is list and value and isinstance(value[0], torch.Tensor)):
+        elif isinstance(value, tuple) or (type(value) is list and value and isinstance(value[0], torch.Tensor)):
             found += [part for part in value if isinstance(part, torch.Tensor)]
     return found
 

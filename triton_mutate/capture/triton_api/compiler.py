@@ -1,5 +1,6 @@
 """Runs the compiler's stages on IR, with no GPU, and loads their result onto one."""
 
+import atexit
 import os
 import subprocess
 import tempfile
@@ -36,6 +37,9 @@ def _context(target: Any, process: int) -> Any:
     ir.load_dialects(context)
     make_backend(target).load_dialects(context)
     return context
+
+
+atexit.register(_context.cache_clear)  # or nanobind reports the contexts as leaked
 
 
 def stages_of(backend: Any, options: Any, language: Any = Language.TRITON) -> dict[str, Any]:
