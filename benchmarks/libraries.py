@@ -114,7 +114,9 @@ class Campaign:
     def pytest_runtest_logfinish(self, nodeid):
         if self.row["outcome"] == "pass" and not self.launches:
             self.row["outcome"] = "idle"
-        append(self.out, nodeid, **self.row, launches=self.launches, seconds=round(time.process_time() - self.started, 2))
+        append(
+            self.out, nodeid, **self.row, launches=self.launches, seconds=round(time.process_time() - self.started, 2)
+        )
         if self.native and self.row["outcome"] == "fail":
             import torch
 
@@ -147,7 +149,9 @@ def run_batch(options, files):
         before = out.stat().st_size
         with out.with_suffix(".log").open("a") as log:
             streams = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL}
-            child = subprocess.Popen([*command, *files], cwd=options.library, env=environment, process_group=0, **streams)
+            child = subprocess.Popen(
+                [*command, *files], cwd=options.library, env=environment, process_group=0, **streams
+            )
         try:
             is_late = watch(child, out, options.limit)
         finally:
@@ -190,7 +194,9 @@ def run(options):
     interrupted = {test for test, row in rows.items() if row["outcome"] == "started" or row["outcome"] in options.redo}
     reopened = {f"{test.partition('::')[0]}::" for test in interrupted}
     rows = {test: row for test, row in rows.items() if test not in interrupted | reopened}
-    (partial := options.out.with_suffix(".partial")).write_text("".join(f"{json.dumps(row)}\n" for row in rows.values()))
+    (partial := options.out.with_suffix(".partial")).write_text(
+        "".join(f"{json.dumps(row)}\n" for row in rows.values())
+    )
     partial.replace(options.out)
     files = [file for file in files if f"{file}::" not in rows]
     for first in range(0, len(files), FILES_AT_ONCE):
@@ -230,7 +236,9 @@ def main():
     parser.add_argument("--limit", type=float, default=120, help="seconds for each test")
     parser.add_argument("--only-failures-of", type=Path, metavar="FILE", help="run what did not pass in that run")
     parser.add_argument("--against", type=Path, metavar="FILE", help="a native run, for the table's last column")
-    parser.add_argument("--redo", nargs="+", default=[], choices=OUTCOMES, help="run the tests with these outcomes again")
+    parser.add_argument(
+        "--redo", nargs="+", default=[], choices=OUTCOMES, help="run the tests with these outcomes again"
+    )
     parser.add_argument("--sample", type=int, metavar="N", help="take N of the files at random")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--pytest-args", default="")

@@ -3,6 +3,7 @@
 Each report carries what was checked since the last one, so the account adds up under pytest-xdist too.
 """
 
+import gc
 from collections.abc import Generator
 from typing import Any
 
@@ -31,6 +32,9 @@ class SimulatedTests:
 
     def pytest_xdist_setupnodes(self) -> None:
         self._progress.stop()  # the workers show their own
+
+    def pytest_collection_finish(self) -> None:
+        gc.freeze()  # or compiling, which makes many objects, has the collector walk all of torch again and again
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._progress.begin(nodeid)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 import triton.testing
 
 from triton_mutate.base.errors import CannotSimulate
@@ -19,6 +20,8 @@ from triton_mutate.capture.saved_launch import MEMORY_BYTES
 from triton_mutate.capture.target import DEFAULT_TARGET, Target
 from triton_mutate.capture.trace import Kernel
 from triton_mutate.capture.triton_api.errors import SKIPPED_BY_TUNER
+from triton_mutate.capture.triton_api.dynamo import Compiling
+from triton_mutate.capture.triton_api.inductor import capture_inductor_kernels
 from triton_mutate.capture.triton_api.interpreter import disable_interpreter
 from triton_mutate.capture.triton_api.launches import Tuning
 from triton_mutate.capture.triton_api.lowering import CompilerCache
@@ -59,6 +62,7 @@ class Live:
         self.progress: Progress | None = None
         self.from_threads: list[BaseException] = []  # faults and gaps, which stop only the thread that met them
         disable_interpreter()
+        self.compiling = Compiling(torch.compile, self.tensors, lambda what: self.account.note_gap(what))
         self.front_end = pretend_gpu(target, self, self.tensors, asserts=True)
         self.compiler = CompilerCache(self.front_end, target)
         self._resources = Resources(target, self.compiler)
@@ -66,6 +70,7 @@ class Live:
         self._rehearsed: set[Hashable] = set()
         self._lock = threading.RLock()  # launches run one after another, as on one stream
         self.tensors.spread()
+        capture_inductor_kernels()
         _skip_benchmarks()
 
     @property
