@@ -75,6 +75,15 @@ class LiveLaunch:
     def with_copies(self, buffers: Iterable[int]) -> "LiveLaunch":
         return replace(self, memory=self.memory | {buffer: self.memory[buffer].copy() for buffer in buffers})
 
+    def as_it_begins(self, most_bytes: int) -> "LiveLaunch | None":
+        """One that can be run after this has, to the same end. None if that takes copying more than `most_bytes`.
+
+        What a kernel only reads stays as it is, and what it only writes has no bearing on what it does.
+        """
+        changing = [buffer for buffer, use in self.uses.items() if not use.is_repeatable]
+        fits = sum(self.memory[buffer].size for buffer in changing) <= most_bytes
+        return self.with_copies(changing) if fits else None
+
     def run(self, options: RunOptions) -> None:
         """Raises `KernelFault` or `CannotSimulate`."""
         storages = {buffer: Reach() for buffer in self.memory}

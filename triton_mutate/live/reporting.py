@@ -40,15 +40,17 @@ class Reproducers:
 
     def save(self, fault: ReportedFault, before: LiveLaunch | None) -> str:
         """Returns a sentence. `before` has the memory that the launch began with, unless that was too large."""
+        is_known = fault.key in self._saved
         try:
-            if fault.key not in self._saved:
+            if not is_known:
                 self._saved[fault.key] = self._write(before)
         except (CannotSave, OSError) as error:
             return f"There is no reproducer: {error}."
         fault.reproducer = str(self._saved[fault.key] / "replay.py")
         options = f"--target {self._target.name} " * (self._target is not DEFAULT_TARGET)
         options += "--bounds storage " * bool(before and before.whole_storage)
-        return f"To reproduce it: mutate run {options}{shlex.quote(fault.reproducer)}"
+        subject = "an earlier launch with this fault" if is_known else "it"
+        return f"To reproduce {subject}: mutate run {options}{shlex.quote(fault.reproducer)}"
 
     def _write(self, launch: LiveLaunch | None) -> Path:
         if launch is None:

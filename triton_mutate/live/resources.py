@@ -1,5 +1,7 @@
 """Holds a launch to its target's limits, and raises what a GPU would."""
 
+import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 from triton import OutOfResources
@@ -12,6 +14,7 @@ from triton_mutate.ir.module import Module, Type, walk
 from triton_mutate.simulator.kernel import load_executable
 
 _RESERVED_BYTES = 1024  # of shared memory, which the driver takes for each program
+_REGISTERS = 2**16  # of a multiprocessor
 _TENSOR_MEMORY_CAPABILITIES = range(100, 120)
 
 
@@ -37,16 +40,24 @@ class Resources:
             raise OutOfResources(needs.tensor, TENSOR_MEMORY_COLUMNS, "tensor memory")
 
     def require_grid(self, kernel: Kernel, grid: tuple[int, int, int]) -> None:
-        programs, target = grid[0] * grid[1] * grid[2], self._target
+        programs = math.prod(grid) * kernel.options.num_ctas
         if programs and (problem := grid_problem(grid)):
             raise RuntimeError(f"Triton Error [CUDA]: {problem}")
-        if kernel.options.launch_cooperative_grid:
-            shared = self._compiler.memory_needs(kernel).shared
-            by_memory = (target.shared_memory + _RESERVED_BYTES) // (shared + _RESERVED_BYTES) * target.multiprocessors
-            if programs * kernel.options.num_ctas > min(
-                by_memory, hardware_of(kernel.options, target).resident_programs
-            ):
-                raise RuntimeError("Triton Error [CUDA]: too many blocks in cooperative launch")
+        needed = -(-programs // self._target.multiprocessors)  # on one multiprocessor at once
+        if kernel.options.launch_cooperative_grid and needed > 1 and any(needed > most for most in self._room(kernel)):
+            raise RuntimeError("Triton Error [CUDA]: too many blocks in cooperative launch")
+
+    def _room(self, kernel: Kernel) -> Iterator[int]:
+        """How many programs each of a multiprocessor's resources has room for. The slowest to find out comes last."""
+        target = self._target
+        threads = kernel.options.num_warps * target.warp_size
+        yield hardware_of(kernel.options, target).resident_programs // target.multiprocessors
+        yield target.threads_per_multiprocessor // threads
+        self.require_memory(kernel)
+        shared = self._compiler.memory_needs(kernel).shared
+        yield (target.shared_memory + _RESERVED_BYTES) // (shared + _RESERVED_BYTES)
+        if not target.amd:  # registers are handed out in eights
+            yield _REGISTERS // (threads * -(-self._compiler.registers(kernel) // 8) * 8)
 
 
 @lru_cache(maxsize=1024)

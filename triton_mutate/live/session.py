@@ -44,7 +44,7 @@ class Session:
         live.reproducers = Reproducers(
             settings.reproducers and self._root / settings.reproducers, live.target, live.compiler
         )
-        torch.compile = live.compiling.compile  # type: ignore[assignment]
+        torch.compile = live.compiling.compile
         # The simulator's products are small, and BLAS's idle threads spin between them.
         threadpool_limits(1, "blas")
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))

@@ -4,7 +4,7 @@ import contextlib
 import math
 import sys
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,10 +19,10 @@ from triton_mutate.capture.hardware import hardware_of
 from triton_mutate.capture.saved_launch import MEMORY_BYTES
 from triton_mutate.capture.target import DEFAULT_TARGET, Target
 from triton_mutate.capture.trace import Kernel
-from triton_mutate.capture.triton_api.errors import SKIPPED_BY_TUNER
 from triton_mutate.capture.triton_api.dynamo import Compiling
+from triton_mutate.capture.triton_api.errors import SKIPPED_BY_TUNER
 from triton_mutate.capture.triton_api.inductor import capture_inductor_kernels
-from triton_mutate.capture.triton_api.interpreter import disable_interpreter
+from triton_mutate.capture.triton_api.interpreter import disable_interpreter, interpreter_is_wanted
 from triton_mutate.capture.triton_api.launches import Tuning
 from triton_mutate.capture.triton_api.lowering import CompilerCache
 from triton_mutate.capture.tuning import Chooser
@@ -47,12 +47,22 @@ class LaunchFault(BaseException):
         self.finding = finding
 
 
+class _Tensors(RealTensors):
+    def _admit(self, tensor: torch.Tensor) -> bool:
+        """Code that was written for Triton's interpreter gives kernels CPU tensors."""
+        return interpreter_is_wanted() or super()._admit(tensor)
+
+
+def _skip_benchmark(*args: Any, **kwargs: Any) -> None:
+    print("A benchmark was skipped, since the simulator cannot time kernels.", file=sys.stderr)
+
+
 class Live:
     """As it starts, it does what judging a mutant needs. `session.py` turns on the rest."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.tensors = RealTensors()
+        self.tensors = _Tensors()
         self.chooser = Chooser()
         self.account = Account()
         self.whole_storage = False  # a view's bounds are those of its storage
@@ -71,7 +81,7 @@ class Live:
         self._lock = threading.RLock()  # launches run one after another, as on one stream
         self.tensors.spread()
         capture_inductor_kernels()
-        _skip_benchmarks()
+        triton.testing.Mark.run = _skip_benchmark
 
     @property
     def checks(self) -> bool:
@@ -150,10 +160,7 @@ class Live:
         if has_comments(launch.executable.module) or (self.baseline and self.baseline.mentions(launch.name)):
             tolerance = Tolerance(partial(self._accepts, launch))
             options = replace(options, observers=[tolerance], exact_products=launch.executable.stores_products)
-        before = None
-        if self.reproducers and sum(content.size for content in launch.memory.values()) <= MEMORY_BYTES:
-            # What a kernel only writes has no bearing on its faults, and what it only reads stays as it is.
-            before = launch.with_copies(buffer for buffer, use in launch.uses.items() if not use.is_repeatable)
+        before = launch.as_it_begins(MEMORY_BYTES) if self.reproducers else None
         watchers = [self.progress] if self.progress else []
         try:
             self._resources.require_grid(launch.kernel, launch.grid)
@@ -200,20 +207,6 @@ class Live:
             notes.append(self.reproducers.save(report, before))
         self.account.note_fault(report)
         return LaunchFault(fault.finding, "\n".join([text, *notes]))
-
-
-def _skip_benchmarks() -> None:
-    """CPU time says nothing of a kernel's speed, so a timed function runs once and a sweep not at all."""
-
-    def do_bench(fn: Callable[[], Any], *args: Any, quantiles: Sequence[float] | None = None, **kwargs: Any) -> Any:
-        fn()
-        return [math.nan] * len(quantiles) if quantiles and len(quantiles) > 1 else math.nan
-
-    def skip(*args: Any, **kwargs: Any) -> None:
-        print("A benchmark was skipped, since the simulator cannot time kernels.", file=sys.stderr)
-
-    triton.testing.do_bench = triton.testing.do_bench_cudagraph = do_bench
-    triton.testing.Mark.run = skip
 
 
 _started: list[Live] = []

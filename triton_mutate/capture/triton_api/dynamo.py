@@ -1,4 +1,4 @@
-"""Runs the real `torch.compile` on tensors that only pass for CUDA ones, so that Inductor's Triton kernels are launched.
+"""Runs the real `torch.compile` on tensors that only pass for CUDA ones, so that Inductor's kernels are launched.
 
 torch cannot trace gradients for a device that it was not built for. So dynamo and Inductor see the CPU tensors that
 these are, with Triton as the CPU's backend, while the traced code is told that they are on the GPU.
@@ -99,7 +99,7 @@ class Compiling:
         convert_frame.CatchErrorsWrapper.__call__ = convert_or_skip  # type: ignore[method-assign, assignment]
         # With `fullgraph`, dynamo would raise because no frame was compiled.
         vars(eval_frame)["set_fullgraph_compiled_frame_count"] = constant(1)
-        State.__init__ = start_without_ours  # type: ignore[method-assign]
+        State.__init__ = start_without_ours  # type: ignore[method-assign, assignment]
 
     def _patch_inductor(self) -> None:
         from torch._inductor import compile_fx

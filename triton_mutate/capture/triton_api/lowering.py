@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from triton_mutate.capture.target import Target
 from triton_mutate.capture.trace import Kernel
 from triton_mutate.capture.triton_api import VERSION
-from triton_mutate.capture.triton_api.compiler import Compiler
+from triton_mutate.capture.triton_api.compiler import Compiler, resource_usage
 from triton_mutate.capture.triton_api.front_end import FrontEnd
 from triton_mutate.ir.text import source_lines
 
@@ -66,6 +67,14 @@ class CompilerCache:
             found, _ = Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)
             needs = self._keep(key, MemoryNeeds(found["shared"], found.get("tmem_size") or 0))
         return needs
+
+    def registers(self, kernel: Kernel) -> int:
+        """How many each thread uses on one of NVIDIA's GPUs. This takes a whole compilation."""
+        key = ("registers", kernel.ir, kernel.options, kernel.divisible)
+        if (count := self._find(key, int)) is None:
+            _, made = Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=True)
+            count = self._keep(key, max(map(int, re.findall(r"REG:(\d+)", resource_usage(made["cubin"])))))
+        return count
 
     def _lower_once(self, source: Any, backend: Any, options: Any) -> str:
         name = source.hash()
