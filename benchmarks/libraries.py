@@ -243,6 +243,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--pytest-args", default="")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that pytest is stopped too
     if options.tests:
         options.out.parent.mkdir(parents=True, exist_ok=True)
         run(options)

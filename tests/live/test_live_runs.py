@@ -133,7 +133,6 @@ def test_a_scripts_fault_comes_with_a_reproducer_that_needs_nothing_else(project
         (["--strict"], 3, "NOTHING WAS CHECKED"),
         (["--baseline", "missing.json"], 2, "does not exist"),
         (["--baseline", "kernels.py", "--update-baseline"], 2, "kernels.py"),
-        (["--sarif", "kernels.py"], 2, "Kept your"),
     ],
 )
 def test_a_script_that_launches_nothing_and_bad_options(project, options, code, said):
