@@ -70,7 +70,7 @@ def shard(number, options):
 
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    ops = [op for op in op_db if not op.has_nondeterministic_output and "empty" not in op.name]
+    ops = [op for op in op_db if "empty" not in op.name]
     ops = [op for op in ops if op.name in options.ops or not (options.ops or op.name.startswith("jiterator"))]
     cases = []
     for op, dtype in itertools.product(ops[number :: options.jobs], (torch.float16, torch.bfloat16)):

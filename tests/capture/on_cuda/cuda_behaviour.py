@@ -136,7 +136,7 @@ def test_autocast():
     with torch.autocast("cuda", torch.bfloat16):
         low = [full @ full, F.linear(half, full), torch.einsum("ij,jk", full, full), F.conv1d(full, full[..., None])]
         high = [half.softmax(0), half.sum(), half.exp(), half.norm(), F.layer_norm(half, (4,)), half.cumsum(0)]
-        high += [F.cross_entropy(half, ones(4).long()), torch.addcmul(half, half, full), full.cpu() @ full.cpu()]
+        high += [F.cross_entropy(half, ones(4).long()), torch.addcmul(low[0], low[0], full), full.cpu() @ full.cpu()]
         assert torch.is_autocast_enabled() and half.sum(dtype=torch.float16).dtype == half.relu().dtype == torch.float16
     assert {tensor.dtype for tensor in low} == {torch.bfloat16}
     assert {tensor.dtype for tensor in high} == {torch.float32}
