@@ -13,7 +13,9 @@ import torch
 from triton_mutate.base.views import ITEM_SIZES, Argument, Descriptor, View
 from triton_mutate.capture import torch_api
 from triton_mutate.capture.arguments import describe, view_of
+from triton_mutate.capture.saved_launch import CannotSave, SavedLaunch, capture_launch
 from triton_mutate.capture.trace import Kernel
+from triton_mutate.capture.triton_api.lowering import CompilerCache
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.live.view_bounds import Reach, ViewBounds
 from triton_mutate.simulator.arguments import bind
@@ -83,6 +85,14 @@ class LiveLaunch:
         changing = [buffer for buffer, use in self.uses.items() if not use.is_repeatable]
         fits = sum(self.memory[buffer].size for buffer in changing) <= most_bytes
         return self.with_copies(changing) if fits else None
+
+    def saved(self, compiler: CompilerCache) -> SavedLaunch:
+        """With its memory as that is now. Raises `CannotSave`."""
+        if self.relocations:
+            raise CannotSave("the kernel may follow addresses that are stored in memory")
+        if (origin := compiler.origins.get(self.kernel.key)) is None:
+            raise CannotSave("the kernel was compiled in another process")
+        return capture_launch(origin, self.kernel, compiler.target, self.grid, self.arguments, self.memory)
 
     def run(self, options: RunOptions) -> None:
         """Raises `KernelFault` or `CannotSimulate`."""

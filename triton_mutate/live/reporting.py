@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from triton_mutate.base.errors import LocatedError
-from triton_mutate.capture.saved_launch import MEMORY_BYTES, CannotSave, capture_launch
-from triton_mutate.capture.target import DEFAULT_TARGET, Target
+from triton_mutate.capture.saved_launch import MEMORY_BYTES, CannotSave
+from triton_mutate.capture.target import DEFAULT_TARGET
 from triton_mutate.capture.triton_api.lowering import CompilerCache
 from triton_mutate.live.account import ReportedFault
 from triton_mutate.live.launch import LiveLaunch
@@ -33,9 +33,9 @@ def report_fault(fault: KernelFault, kernel: str) -> ReportedFault:
 class Reproducers:
     """Saves the first launch that shows each fault."""
 
-    def __init__(self, folder: Path | None, target: Target, compiler: CompilerCache) -> None:
+    def __init__(self, folder: Path | None, compiler: CompilerCache) -> None:
         """With no `folder`, a temporary one is made when it is first needed."""
-        self._folder, self._target, self._compiler = folder, target, compiler
+        self._folder, self._compiler = folder, compiler
         self._saved: dict[str, Path] = {}
 
     def save(self, fault: ReportedFault, before: LiveLaunch | None) -> str:
@@ -47,7 +47,8 @@ class Reproducers:
         except (CannotSave, OSError) as error:
             return f"There is no reproducer: {error}."
         fault.reproducer = str(self._saved[fault.key] / "replay.py")
-        options = f"--target {self._target.name} " * (self._target is not DEFAULT_TARGET)
+        target = self._compiler.target
+        options = f"--target {target.name} " * (target is not DEFAULT_TARGET)
         options += "--bounds storage " * bool(before and before.whole_storage)
         subject = "an earlier launch with this fault" if is_known else "it"
         return f"To reproduce {subject}: mutate run {options}{shlex.quote(fault.reproducer)}"
@@ -55,11 +56,7 @@ class Reproducers:
     def _write(self, launch: LiveLaunch | None) -> Path:
         if launch is None:
             raise CannotSave(f"its tensors hold more than {MEMORY_BYTES >> 20} MiB")
-        if len(launch.memory) > len({view.buffer for _, _, view in launch.views()}):
-            raise CannotSave("the kernel may follow addresses to tensors that are not its arguments")
-        if (origin := self._compiler.origins.get(launch.kernel.key)) is None:
-            raise CannotSave("the kernel was not compiled from its source")
-        saved = capture_launch(origin, launch.kernel, self._target, launch.grid, launch.arguments, launch.memory)
+        saved = launch.saved(self._compiler)
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="triton-mutate-"))
         folder = self._folder / f"{saved.call.kernel[:100]}-{saved.digest[:10]}"
         try:

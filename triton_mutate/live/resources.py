@@ -7,7 +7,7 @@ from functools import lru_cache
 from triton import OutOfResources
 
 from triton_mutate.capture.hardware import hardware_of
-from triton_mutate.capture.target import MAX_THREADS, TENSOR_MEMORY_COLUMNS, Target, grid_problem
+from triton_mutate.capture.target import MAX_THREADS, TENSOR_MEMORY_COLUMNS, grid_problem
 from triton_mutate.capture.trace import Kernel
 from triton_mutate.capture.triton_api.lowering import CompilerCache
 from triton_mutate.ir.module import Module, Type, walk
@@ -19,8 +19,8 @@ _TENSOR_MEMORY_CAPABILITIES = range(100, 120)
 
 
 class Resources:
-    def __init__(self, target: Target, compiler: CompilerCache) -> None:
-        self._target, self._compiler = target, compiler
+    def __init__(self, compiler: CompilerCache) -> None:
+        self._target, self._compiler = compiler.target, compiler
 
     def require_threads(self, kernel: Kernel) -> None:
         if (threads := kernel.options.num_warps * self._target.warp_size) > MAX_THREADS:

@@ -41,9 +41,7 @@ class Session:
         self.live = live = simulate(settings.target)
         live.whole_storage, live.checks, live.baseline = settings.whole_storage, settings.checks, baseline
         live.thorough = live.compiler.on_disk = True
-        live.reproducers = Reproducers(
-            settings.reproducers and self._root / settings.reproducers, live.target, live.compiler
-        )
+        live.reproducers = Reproducers(settings.reproducers and self._root / settings.reproducers, live.compiler)
         torch.compile = live.compiling.compile
         # The simulator's products are small, and BLAS's idle threads spin between them.
         threadpool_limits(1, "blas")

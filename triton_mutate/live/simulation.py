@@ -75,7 +75,7 @@ class Live:
         self.compiling = Compiling(torch.compile, self.tensors, lambda what: self.account.note_gap(what))
         self.front_end = pretend_gpu(target, self, self.tensors, asserts=True)
         self.compiler = CompilerCache(self.front_end, target)
-        self._resources = Resources(target, self.compiler)
+        self._resources = Resources(self.compiler)
         self._rehearsal: Rehearsal | None = None
         self._rehearsed: set[Hashable] = set()
         self._lock = threading.RLock()  # launches run one after another, as on one stream

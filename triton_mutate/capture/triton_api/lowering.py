@@ -57,14 +57,14 @@ class CompilerCache:
     def __init__(self, front_end: FrontEnd, target: Target) -> None:
         self.on_disk = False  # also keep results in Triton's own cache folder
         self.origins: dict[str, Origin] = {}  # by `Kernel.key`
-        self._target, self._lower = target, front_end._lower
+        self.target, self._lower = target, front_end._lower
         self._kept: dict[tuple[Any, ...], Any] = {}
         front_end._lower = self._lower_once  # type: ignore[method-assign]
 
     def memory_needs(self, kernel: Kernel) -> MemoryNeeds:
         key = (kernel.ir, kernel.options, kernel.divisible)
         if (needs := self._find(key, MemoryNeeds)) is None:
-            found, _ = Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)
+            found, _ = Compiler(self.target).build(kernel.ir, kernel.options, kernel.divisible, whole=False)
             needs = self._keep(key, MemoryNeeds(found["shared"], found.get("tmem_size") or 0))
         return needs
 
@@ -72,7 +72,7 @@ class CompilerCache:
         """How many each thread uses on one of NVIDIA's GPUs. This takes a whole compilation."""
         key = ("registers", kernel.ir, kernel.options, kernel.divisible)
         if (count := self._find(key, int)) is None:
-            _, made = Compiler(self._target).build(kernel.ir, kernel.options, kernel.divisible, whole=True)
+            _, made = Compiler(self.target).build(kernel.ir, kernel.options, kernel.divisible, whole=True)
             count = self._keep(key, max(map(int, re.findall(r"REG:(\d+)", resource_usage(made["cubin"])))))
         return count
 
@@ -113,7 +113,7 @@ class CompilerCache:
             os.path.getsize(libtriton.__file__),
             sorted(libtriton.get_cache_invalidating_env_vars().items()),
         )
-        return get_cache_manager(hashlib.sha256(ascii((_FORMAT, build, self._target.name, key)).encode()).hexdigest())
+        return get_cache_manager(hashlib.sha256(ascii((_FORMAT, build, self.target.name, key)).encode()).hexdigest())
 
 
 def _noting_reads(options: Any, read: set[str]) -> Any:
