@@ -231,12 +231,17 @@ def shifted(x):
 renamed = shifted
 
 
+@tl.constexpr
+def first_axis():
+    return 0
+
+
 @triton.jit(do_not_specialize=["one"])
 def everything(tiles, pair, counter, nothing, one, flag, scale, low: tl.constexpr, KIND: tl.constexpr, F: tl.constexpr):
     out, step = pair
     tile = tl.maximum(F(renamed(tiles.load([0, 0]))), low).to(KIND)
     if flag and nothing is None:
-        tl.store(out + tl.arange(0, doubled(2)) * step, tl.sum(tile, 0) * scale * one.to(tl.float32))
+        tl.store(out + tl.arange(0, doubled(2)) * step, tl.sum(tile, first_axis()) * scale * one.to(tl.float32))
     tl.store(out + tl.atomic_add(counter, 1), 0.0)
 
 

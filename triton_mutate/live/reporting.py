@@ -5,6 +5,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
+from triton_mutate.base import debug_log
 from triton_mutate.base.errors import LocatedError
 from triton_mutate.capture.saved_launch import MEMORY_BYTES, CannotSave
 from triton_mutate.capture.target import DEFAULT_TARGET
@@ -46,6 +47,8 @@ class Reproducers:
                 self._saved[fault.key] = self._write(before)
         except (CannotSave, OSError) as error:
             return f"There is no reproducer: {error}."
+        except Exception as error:  # which must not hide the fault
+            return f"There is no reproducer, since triton-mutate failed to write one: {debug_log.keep(error)}."
         fault.reproducer = str(self._saved[fault.key] / "replay.py")
         target = self._compiler.target
         options = f"--target {target.name} " * (target is not DEFAULT_TARGET)

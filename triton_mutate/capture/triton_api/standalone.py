@@ -3,12 +3,14 @@
 import ast
 import builtins
 import enum
+import inspect
 import math
 import sys
 import textwrap
 from types import ModuleType
 from typing import Any
 
+import triton
 import triton.language as tl
 from triton._utils import type_canonicalisation_dict
 from triton.runtime.jit import JITCallable, JITFunction
@@ -24,7 +26,7 @@ class StandaloneSource:
     """A Python file under construction. Each function keeps its text, save where names must change."""
 
     def __init__(self) -> None:
-        self._names: dict[str, Any] = {"triton": sys.modules["triton"], "tl": tl}
+        self._names: dict[str, Any] = {"triton": triton, "tl": tl}
         self._imports: list[str] = []
         self._definitions: list[str] = []
 
@@ -44,10 +46,13 @@ class StandaloneSource:
             self._imports.append(f"import {value.__name__}{f' as {name}' * (name != value.__name__)}\n")
         elif isinstance(value, JITCallable) and not _is_portable(value.__module__):
             self._definitions.append(self._function(name, value))
+        elif inspect.isfunction(value) and value.__name__.isidentifier() and not _is_portable(value.__module__):
+            # Within `tl.constexpr(...)`, a kernel may call a plain function.
+            self._definitions.append(self._function(name, triton.constexpr_function(value), decorated=False))
         elif callable(value) and not isinstance(value, tl.constexpr):
             module, own_name = getattr(value, "__module__", ""), getattr(value, "__name__", "")
             if not _is_portable(module) or getattr(sys.modules[module], own_name, None) is not value:
-                raise NotStandalone(f"`{wanted}` is neither Triton's nor a `@triton.jit` function")
+                raise NotStandalone(f"`{wanted}` is neither Triton's nor a function with a source")
             self._imports.append(f"from {module} import {own_name}{f' as {name}' * (name != own_name)}\n")
         else:
             self._definitions.append(f"{name} = {self._expression(value)}\n")
@@ -73,7 +78,7 @@ class StandaloneSource:
                 return self.define(getattr(value, "__name__", "function"), value)
         raise NotStandalone(f"a value of type {type(value).__name__} cannot be written as source")
 
-    def _function(self, name: str, kernel: Any) -> str:
+    def _function(self, name: str, kernel: Any, decorated: bool = True) -> str:
         text = textwrap.dedent(kernel.src)
         (tree,) = ast.parse(text).body
         nodes = list(ast.walk(tree))
@@ -92,7 +97,7 @@ class StandaloneSource:
                 lines[first][: node.col_offset] + replacement + lines[last][node.end_col_offset :]
             ]
         body = b"\n".join(lines).decode().replace(kernel.__name__ + "(", name + "(", 1)
-        return f"@{self._decorator(kernel)}\n{body.rstrip()}\n"
+        return f"@{self._decorator(kernel)}\n" * decorated + f"{body.rstrip()}\n"
 
     def _decorator(self, kernel: Any) -> str:
         if not isinstance(kernel, JITFunction):
