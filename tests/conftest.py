@@ -1,6 +1,14 @@
 import ctypes.util
+import functools
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+
+HAS_GPU = ctypes.util.find_library("cuda") is not None
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -10,10 +18,51 @@ def own_state(tmp_path_factory):
         yield
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: written for CUDA; runs on the GPU if there is one, or on the simulator")
+    config.addinivalue_line("markers", "simulated: written for CUDA, but never runs on a GPU")
+
+
 def pytest_collection_modifyitems(config, items):
-    has_gpu = ctypes.util.find_library("cuda")
     for item in items:
-        if item.get_closest_marker("gpu") and not has_gpu:
+        if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
         if item.get_closest_marker("trainers") and "trainers" not in config.option.markexpr:
             item.add_marker(pytest.mark.skip(reason="run with `-m trainers`"))
+
+
+def needs_simulator(item):
+    wanted = item.get_closest_marker("simulated") or (item.get_closest_marker("cuda") and not HAS_GPU)
+    return wanted and not item.config.option.simulate_triton
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """The simulator takes a process over for good, so a file's tests run in another, and each reports its outcome."""
+    if not needs_simulator(pyfuncitem):
+        return None
+    outcomes, output = simulate_file(pyfuncitem.session, pyfuncitem.path)
+    if pyfuncitem.name not in outcomes:
+        pytest.fail(f"it did not run:\n{output}", pytrace=False)
+    for outcome in outcomes[pyfuncitem.name]:
+        if outcome.tag == "skipped":
+            pytest.skip(outcome.get("message"))
+        if outcome.tag in ("failure", "error"):
+            pytest.fail(outcome.text, pytrace=False)
+    return True
+
+
+@functools.cache
+def simulate_file(session, path):
+    chosen = [item for item in session.items if item.path == path and needs_simulator(item)]
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.xml")
+        command = [sys.executable, "-m", "pytest", "--simulate-triton", "-pno:cacheprovider", f"--junitxml={report}"]
+        tests = (
+            [f"{path}::{item.name}" for item in chosen]
+            if len(chosen) < 50
+            else [path, "-m", session.config.option.markexpr]
+        )
+        result = subprocess.run([*command, *tests], capture_output=True, text=True, timeout=900)
+        cases = ElementTree.parse(report).iter("testcase") if report.exists() else ()
+        return {case.get("name"): list(case) for case in cases}, result.stdout[-4000:] + result.stderr[-4000:]

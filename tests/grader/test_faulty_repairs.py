@@ -1,4 +1,7 @@
-"""No false passes: each faulty repair fails for the right reason, and a memory fault on the right line."""
+"""No false passes: each faulty repair fails for the right reason, and a memory fault on the right line.
+
+These need the grader's cases or its verdicts. tests/kernels has the faults that need only the simulator.
+"""
 
 import pytest
 from support import edited, grade_all, line_of
@@ -10,9 +13,7 @@ ROW_STORE = "tl.store(out_ptr + row, tl.sum(acc, axis=0))"
 # name: (the reason, text on the line that it should name, the source)
 FAULTY = {
     "unmasked_load": ("out_of_bounds", "y = tl.load", edited("vector_add", "stride_y, mask=mask", "stride_y")),
-    "unmasked_store": ("out_of_bounds", "tl.store", edited("vector_add", "x + y, mask=mask", "x + y")),
     "one_past_the_end": ("out_of_bounds", "x = tl.load", edited("relu", "offsets < n", "offsets <= n")),
-    "one_before_the_start": ("out_of_bounds", "x = tl.load", edited("relu", "* stride_x,", "* stride_x - 1,")),
     "stride_ignored": ("out_of_bounds", "x = tl.load", edited("relu", "offsets * stride_x", "offsets")),
     "other_tensors_stride": ("out_of_bounds", "y = tl.load", edited("vector_add", "* stride_y", "* stride_x")),
     "row_stride_assumed": ("out_of_bounds", "acc += ", edited("row_sum", "row * stride_row", "row * n_cols")),
@@ -20,11 +21,6 @@ FAULTY = {
         "out_of_bounds",
         "b = tl.load",
         edited("matmul_2d", ", mask=offs_k[:, None] < k_left, other=0.0", ""),
-    ),
-    "fault_in_a_helper": (
-        "out_of_bounds",
-        "return tl.load",
-        edited("softmax_row/online", 'mask=cols < n, other=float("-inf")', ""),
     ),
     "fault_in_one_branch": (
         "out_of_bounds",
@@ -67,33 +63,6 @@ FAULTY = {
         edited("row_sum", "range(0, n_cols, B", "range(0, min(n_cols, 16384), B"),
     ),
     "store_for_atomic": ("race", "tl.store", edited("row_sum/atomics", "atomic_add", "store", ', sem="relaxed"', "")),
-    "no_lock": ("race", "tl.store", edited("row_sum/spin_lock", "while tl.atomic_cas(lock, 0, 1) == 1", "if False")),
-    "unlocks_before_all_warps_are_done": (
-        "race",
-        "tl.store",
-        edited("row_sum/spin_lock", "    tl.debug_barrier()\n", "", "16", "128"),
-    ),
-    "relaxed_counter": (
-        "race",
-        "tl.store(out_ptr",
-        edited("row_sum/last_one_finishes", "row, 1)", 'row, 1, sem="relaxed")'),
-    ),
-    "overlapping_products_that_differ": (
-        "race",
-        "tl.store",
-        edited("matmul_2d/overlapping_tiles", "rn[None, :], acc)", "rn[None, :], acc * (1 + 1e-4 * tl.program_id(0)))"),
-    ),
-    "overlapping_tiles": ("race", "tl.store", edited("relu", "out_ptr + offsets,", "out_ptr + offsets % 1024,")),
-    "reads_back_other_lanes": (
-        "race",
-        "x = tl.load(out",
-        edited(
-            "relu",
-            "    tl.store(",
-            "    tl.store(out_ptr + offsets, x, mask=mask)\n"
-            "    x = tl.load(out_ptr + (offsets ^ 1), mask=(offsets ^ 1) < n_elements)\n    tl.store(",
-        ),
-    ),
     "in_place": ("input_modified", "tl.store", edited("vector_add", ADD_OUT, "x")),
     "input_as_scratch": (
         "input_modified",

@@ -45,8 +45,8 @@ def test_every_repair_is_right_on_the_gpu_too():
 def test_exercises_fail_as_predicted(tmp_path):
     faults = ["strip_boundary_mask", "downgrade_accumulator_precision", "strip_autotune_and_stages"]
     exercises = rows(run("mutate", "generate", "--op", "matmul_2d", "--fault", *faults, "--out", tmp_path, "--json"))
-    verdicts = rows(run("grade", "--json", *(each["path"] for each in exercises)))
-    found = {(each["fault"], row["reason"]) for each, row in zip(exercises, verdicts, strict=True)}
+    verdicts = rows(run("grade", "--json", *(exercise["path"] for exercise in exercises)))
+    found = {(exercise["fault"], row["reason"]) for exercise, row in zip(exercises, verdicts, strict=True)}
     assert found == set(zip(faults, ["out_of_bounds", "imprecise", "too_slow"], strict=True))
 
 
@@ -89,4 +89,4 @@ def test_ports_to_gluon(tmp_path):
 def test_a_users_shapes_are_timed(tmp_path):
     (tmp_path / "shapes.csv").write_text("M,N,K,tB\n64,96,32,T\n33,17,1000,N\n")
     (row,) = rows(run("grade", "--json", ROOT / "seeds/matmul_2d/kernel.py", "--shapes", tmp_path / "shapes.csv"))
-    assert [each["case"][:20] for each in row["speed"]["shapes"]] == ["a=bfloat16[64, 32], ", "a=bfloat16[33, 1000]"]
+    assert [shape["case"][:20] for shape in row["speed"]["shapes"]] == ["a=bfloat16[64, 32], ", "a=bfloat16[33, 1000]"]

@@ -9,6 +9,7 @@ import pytest
 import torch
 from test_ops import N, compile_kernel
 
+pytestmark = pytest.mark.cuda
 PROGRAMS = 7
 SIZE = PROGRAMS * N
 

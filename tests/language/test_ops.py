@@ -1,15 +1,14 @@
-"""The language, op by op, against torch. Written for CUDA: it runs on a GPU, or with `--simulate-triton`."""
+"""The language, op by op, against torch. The same expectations hold on a GPU and on the simulator."""
 
 import functools
-import linecache
-import textwrap
 
 import pytest
 import torch
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice  # noqa: F401 (the kernels below use it)
+from kernel_text import jit
 
+pytestmark = pytest.mark.cuda
 N = 64
 
 
@@ -27,18 +26,10 @@ def extremes(low, high, other_low, other_high):
 
 def compile_kernel(body):
     """A kernel that loads `x` and `y`, runs `body`, and stores `out`."""
-    source = f"""@triton.jit
-def kernel(x_ptr, y_ptr, out_ptr, N: tl.constexpr):
-    i = tl.arange(0, N)
-    at = tl.program_id(0) * N + i
-    x, y = tl.load(x_ptr + at), tl.load(y_ptr + at)
-{textwrap.indent(body, "    ")}
-    tl.store(out_ptr + at, out)
-"""
-    name, scope = f"kernel_{abs(hash(source))}.py", dict(globals())
-    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-    exec(compile(source, name, "exec"), scope)
-    return scope["kernel"]
+    start = """i = tl.arange(0, N)
+at = tl.program_id(0) * N + i
+x, y = tl.load(x_ptr + at), tl.load(y_ptr + at)"""
+    return jit("x_ptr, y_ptr, out_ptr, N: tl.constexpr", f"{start}\n{body}\ntl.store(out_ptr + at, out)", globals())
 
 
 def check(body, x, y, expected, **tolerances):
@@ -223,7 +214,7 @@ def through_table(table_ptr, out_ptr):
 
 def test_a_table_of_addresses():
     parts, out = [torch.full((4,), value, device="cuda") for value in (1.0, 2.0)], torch.empty(2, device="cuda")
-    through_table[(2,)](torch.tensor([each.data_ptr() for each in parts], device="cuda"), out)
+    through_table[(2,)](torch.tensor([part.data_ptr() for part in parts], device="cuda"), out)
     assert out.tolist() == [4, 8]
 
 

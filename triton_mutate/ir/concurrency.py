@@ -1,5 +1,6 @@
 """How a kernel's programs, and the warps of one program, may deal with each other."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from triton_mutate.ir.dataflow import Dataflow
@@ -12,9 +13,8 @@ WARP = 32
 class Concurrency:
     def __init__(self, module: Module) -> None:
         self._module = module
-        used = {name for op in module.ops for name in op.operands}
         atomics = [op for op in module.ops if op.name.startswith("tt.atomic")]
-        self.wanted_atomics = {op for op in atomics if not used.isdisjoint(op.results)}
+        self.wanted_atomics = set(atomics).intersection(_used_ops(module) if atomics else ())
         self.waits = {op for op in atomics if op.name == "tt.atomic_poll"}  # ops that may wait for another program
         self.polls = set(self.waits)  # and the ops that look at memory to find out
         self.idle_loops: set[Operation] = set()  # other `while` loops that read memory and write none
@@ -51,6 +51,15 @@ class Concurrency:
             needed = self._dataflow.behind([loop, *filter(_has_effects, _inside(loop))])
             state[loop] = [index for index, name in enumerate(test.arguments) if (test, name) in needed]
         return state
+
+
+def _used_ops(module: Module) -> Iterator[Operation]:
+    """The ops whose results something takes. Regions reuse names, so each is looked at by itself."""
+    regions = [region for op in module.ops for region in op.regions]
+    for region in (*regions, *(function.blocks for function in module.functions.values())):
+        ops = [op for block in region for op in block.ops]
+        used = {name for op in ops for name in (*op.operands, *op.captured)}
+        yield from (op for op in ops if not used.isdisjoint(op.results))
 
 
 def _inside(loop: Operation) -> list[Operation]:

@@ -1,7 +1,9 @@
 """Reads the PTX of `tl.inline_asm_elementwise`: straight-line code on registers, with predicates and nested scopes."""
 
+import operator
 import re
 from collections import ChainMap
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +12,27 @@ from triton_mutate.base.errors import Unsupported
 
 MAX_CHARACTERS = 2**16
 MAX_INSTRUCTIONS = 1024
-MAX_SCOPES = 32
+MAX_DEPTH = 32  # of scopes, and of brackets in a constant
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_TOKEN = re.compile(r"\$\{\d+(?::\w+)?\}|(?:\d+\.?\d*|\.\d+)[eE][-+]\d+|(?:[\w$%.]|::)+|\S", re.ASCII)
+_TOKEN = re.compile(r"\$\{\d+(?::\w+)?\}|(?:\d++\.?\d*+|\.\d++)[eE][-+]\d+|(?:[\w$%.]|::)+|<<|>>|\S", re.ASCII)
 _OPERAND = re.compile(r"\$\{?(\d{1,4})(?::\w+)?\}?", re.ASCII)
 _NAME = re.compile(r"[A-Za-z_%$][\w$]*", re.ASCII)
 _INTEGER = re.compile(r"(?:0[xX](?P<hex>[\da-fA-F]{1,16})|0[bB](?P<binary>[01]{1,64})|(?P<plain>\d{1,22}))U?", re.ASCII)
 _FLOAT_BITS = re.compile(r"0[fF][\da-fA-F]{8}|0[dD][\da-fA-F]{16}", re.ASCII)
-_FLOAT = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_FLOAT = re.compile(r"(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d+)?", re.ASCII)
+_ANY_FLOAT = re.compile(f"{_FLOAT_BITS.pattern}|{_FLOAT.pattern}", re.ASCII)
+_OPERATORS: dict[str, tuple[int, Callable[[int, int], int]]] = {  # each with how tightly it binds
+    "|": (0, operator.or_),
+    "^": (1, operator.xor),
+    "&": (2, operator.and_),
+    "<<": (3, lambda value, count: value << count % 64),
+    ">>": (3, lambda value, count: value >> count % 64),
+    "+": (4, operator.add),
+    "-": (4, operator.sub),
+    "*": (5, operator.mul),
+}
+_UNARY = 6
 
 
 @dataclass(frozen=True)
@@ -68,10 +82,10 @@ class _Parser:
                 self._declaration()
             elif not self._accept(";"):
                 instructions.append(self._instruction())
-            if len(instructions) > MAX_INSTRUCTIONS or len(self._declared.maps) > MAX_SCOPES:
+            if len(instructions) > MAX_INSTRUCTIONS or len(self._declared.maps) > MAX_DEPTH:
                 raise Unsupported(
                     f"the simulator lacks inline assembly of more than {MAX_INSTRUCTIONS:,} instructions "
-                    f"or {MAX_SCOPES} nested scopes"
+                    f"or {MAX_DEPTH} nested scopes"
                 )
         if len(self._declared.maps) > 1:
             raise _unreadable("")
@@ -125,16 +139,30 @@ class _Parser:
         return tuple(operands)
 
     def _scalar(self) -> Operand:
-        sign, token = -1 if self._accept("-") else 1, self._tokens[-1]
-        if _FLOAT_BITS.fullmatch(token):
-            return sign * np.frombuffer(bytes.fromhex(self._take()[2:])[::-1], f"<f{len(token) // 2 - 1}")[0]
-        if _INTEGER.fullmatch(token):
-            return sign * _integer(self._take())
-        if _FLOAT.fullmatch(token):
-            return sign * np.float64(self._take())
-        if sign < 0:
-            raise _unreadable("-")
-        return self._register()
+        start = next(token for token in reversed(self._tokens) if token != "-")
+        if _FLOAT_BITS.fullmatch(start) or (_FLOAT.fullmatch(start) and not _INTEGER.fullmatch(start)):
+            sign, token = -1 if self._accept("-") else 1, self._take(_ANY_FLOAT)
+            if _FLOAT_BITS.fullmatch(token):
+                return sign * np.frombuffer(bytes.fromhex(token[2:])[::-1], f"<f{len(token) // 2 - 1}")[0]
+            return sign * np.float64(token)
+        is_constant = self._tokens[-1] in ("-", "~", "(") or _INTEGER.fullmatch(start)
+        return self._constant() if is_constant else self._register()
+
+    def _constant(self, loosest: int = 0, depth: int = 0) -> int:
+        """An expression of integers, as in C, whose operators bind at least as tightly as `loosest`."""
+        if depth > MAX_DEPTH:
+            raise _unreadable(self._tokens[-1])
+        if self._accept("("):
+            value = self._constant(0, depth + 1)
+            self._expect(")")
+        elif self._tokens[-1] in ("-", "~"):
+            value = (operator.neg if self._take() == "-" else operator.invert)(self._constant(_UNARY, depth + 1))
+        else:
+            value = _integer(self._take(_INTEGER))
+        while self._tokens[-1] in _OPERATORS and _OPERATORS[self._tokens[-1]][0] >= loosest:
+            binding, function = _OPERATORS[self._take()]
+            value = (function(value, self._constant(binding + 1, depth + 1)) + 2**63) % 2**64 - 2**63
+        return value
 
     def _register(self) -> Register:
         negated, token = self._accept("!"), self._take()

@@ -5,6 +5,7 @@ ever. So its program sleeps until that memory changes. If every resident program
 """
 
 import heapq
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -81,6 +82,7 @@ class Scheduler(Observer):
         room = self._launch.options.hardware.resident_programs
         resident: dict[int, Waiting] = {}
         ready: deque[int] = deque()
+        turns = itertools.count()
         while count or resident:
             if count and len(resident) < room:
                 program, code = next(fresh)
@@ -91,11 +93,18 @@ class Scheduler(Observer):
                 if trip.saw_what_is_there():
                     self._sleep(program, trip)
                     continue
+            elif not ready:
+                program = self._expire(count)
+            elif next(turns) % 2 or len(ready) == 1:  # every other turn is the oldest's, so an endless loop shows soon
+                program = ready.popleft()
             else:
-                program = ready.popleft() if ready else self._expire(count)
+                program = ready[1]
+                del ready[1]
             try:
                 if repeated := next(resident[program]):
                     self._sleep(program, repeated)
+                elif program == next(iter(resident)):
+                    ready.appendleft(program)
                 else:
                     ready.append(program)
             except StopIteration:

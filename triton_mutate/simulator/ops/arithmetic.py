@@ -91,7 +91,7 @@ FLOAT: dict[str, Function] = {
     "math.absf": np.abs,
     "math.rsqrt": _flushing(lambda x: 1 / np.sqrt(x)),
     "math.exp2": _exp2,
-    "math.erf": special("erf"),
+    "math.erf": _flushing(special("erf")),
     "math.fma": fused_multiply_add,
     **{f"math.{name}": getattr(np, name) for name in "exp log log2 sin cos tanh".split()},
     **{f"math.{name}": _flushing(getattr(np, name)) for name in ("sqrt", "floor", "ceil")},

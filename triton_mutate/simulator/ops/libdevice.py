@@ -10,7 +10,7 @@ from triton_mutate.ir.dtypes import bits, is_float
 from triton_mutate.ir.module import Operation
 from triton_mutate.simulator import floats, integers
 from triton_mutate.simulator.floats import approximate, double, flushed, to_integer
-from triton_mutate.simulator.frame import Frame, Run, implements
+from triton_mutate.simulator.frame import Run, implements
 from triton_mutate.simulator.ops.arithmetic import Function, special, unsigned
 
 
@@ -26,7 +26,7 @@ def _sine_of_half_turns(x: np.ndarray) -> np.ndarray:
 
 def _remainder(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     rest = np.fmod(x, 2 * y)
-    return np.where(np.isinf(y), rest, rest - y * np.rint(rest / y))
+    return np.where(np.isinf(y) | (rest == 0), rest, rest - y * np.rint(rest / y))
 
 
 def _exponent(x: np.ndarray) -> np.ndarray:
@@ -41,18 +41,25 @@ def _average(a: np.ndarray, b: np.ndarray, up: int = 0) -> np.ndarray:
     return a.astype(np.int64) + b + up >> 1
 
 
-def _fast(name: str, x: np.ndarray) -> np.ndarray:
-    return flushed(approximate(name, flushed(x)))
+def _bessel(name: str, at_infinity: Function = np.zeros_like) -> Function:
+    """SciPy gives NaN at infinity. The last operand is the point, after any order."""
+
+    def run(*operands: np.ndarray) -> np.ndarray:
+        x = operands[-1]
+        return np.where(x == np.inf if name[0] == "y" else np.isinf(x), at_infinity(x), special(name)(*operands))
+
+    return run
 
 
 _AS_IN_NUMPY = (
     "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh atan2 exp exp2 expm1 log log2 log10 log1p sqrt cbrt "
     "floor ceil trunc rint fabs abs fmin fmax fmod hypot copysign isnan isinf signbit ldexp"
 )
-_AS_IN_SCIPY = "erf erfc erfcx erfinv erfcinv j0 j1 y0 y1 yn"
+_AS_IN_SCIPY = "erf erfc erfcx erfinv erfcinv"
 _IN_FP64: dict[str, Function] = {
     **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
     **{name: special(name) for name in _AS_IN_SCIPY.split()},
+    **{name: _bessel(name) for name in "j0 j1 y0 y1 yn".split()},
     **dict.fromkeys(["nearbyint", "llrint"], np.rint),
     **dict.fromkeys(["round", "llround"], _round),
     **dict.fromkeys(["pow", "powi"], np.power),
@@ -75,13 +82,13 @@ _IN_FP64: dict[str, Function] = {
     "scalbn": np.ldexp,
     "logb": _exponent,
     "ilogb": lambda x: np.where(np.isnan(x), -np.inf, _exponent(x)),
-    "jn": lambda order, x: np.where(order < 0, np.nan, special("jv")(order, x)),
-    "lgamma": special("gammaln"),
+    "jn": lambda order, x: np.where(order < 0, np.nan, _bessel("jv")(order, x)),
+    "lgamma": lambda x: np.where(np.isinf(x), np.inf, special("gammaln")(x)),
     "tgamma": special("gamma"),
     "normcdf": special("ndtr"),
     "normcdfinv": special("ndtri"),
-    "cyl_bessel_i0": special("i0"),
-    "cyl_bessel_i1": special("i1"),
+    "cyl_bessel_i0": _bessel("i0", np.abs),
+    "cyl_bessel_i1": _bessel("i1", np.positive),
 }
 _IN_OWN_TYPE: dict[str, Function] = {
     **dict.fromkeys(["nextafter", "nextafterf"], np.nextafter),
@@ -105,15 +112,15 @@ _IN_OWN_TYPE: dict[str, Function] = {
     "double2loint": bits,
     "hiloint2double": lambda high, low: integers.join(low, high).view(np.float64),
     "rcp64h": lambda x: (bits(1 / (bits(x) >> 32 << 32).view(np.float64)) >> 32 << 32).view(np.float64),
-    "fast_sinf": partial(_fast, "sin"),
-    "fast_cosf": partial(_fast, "cos"),
-    "fast_tanf": lambda x: floats.divide_fast(_fast("sin", x), _fast("cos", x)),
-    "fast_log2f": partial(_fast, "lg2"),
-    "fast_logf": lambda x: _fast("lg2", x) * np.float32(np.log(2)),
-    "fast_log10f": lambda x: _fast("lg2", x) * np.float32(np.log10(2)),
-    "fast_expf": lambda x: _fast("ex2", x * floats.LOG2_E),
-    "fast_exp10f": lambda x: _fast("ex2", x * np.float32(np.log2(10))),
-    "fast_powf": lambda x, y: _fast("ex2", y * _fast("lg2", x)),
+    "fast_sinf": partial(approximate, "sin"),
+    "fast_cosf": partial(approximate, "cos"),
+    "fast_tanf": lambda x: floats.divide_fast(approximate("sin", x), approximate("cos", x)),
+    "fast_log2f": partial(approximate, "lg2"),
+    "fast_logf": lambda x: approximate("lg2", x) * np.float32(np.log(2)),
+    "fast_log10f": lambda x: approximate("lg2", x) * np.float32(np.log10(2)),
+    "fast_expf": lambda x: approximate("ex2", x * floats.LOG2_E),
+    "fast_exp10f": lambda x: approximate("ex2", x * np.float32(np.log2(10))),
+    "fast_powf": lambda x, y: approximate("ex2", y * approximate("lg2", x)),
     "fast_fdividef": floats.divide_fast,
 }
 _ROUNDED = re.compile(r"(?:[fd](add|sub|mul|div|rcp|sqrt)|(fma)f?)_(r[nzdu])")
@@ -138,8 +145,6 @@ def _through_fp64(function: Function, dtype: np.dtype) -> Function:
 def _find(symbol: str, dtype: np.dtype) -> Function:
     name = _ON_AMD.sub(r"\1\2", symbol.removeprefix("__nv_"))
     if name != symbol:
-        if "_as_" in name:
-            return lambda x: x.view(dtype)
         if name in _IN_OWN_TYPE:
             return _IN_OWN_TYPE[name]
         if found := _ROUNDED.fullmatch(name):
@@ -153,10 +158,15 @@ def _find(symbol: str, dtype: np.dtype) -> Function:
 
 @implements("tt.extern_elementwise")
 def _extern(op: Operation) -> Run:
-    dtype = op.types[-1].dtype
-    function = _find(op.attributes["symbol"], dtype)
+    symbol, dtype = op.attributes["symbol"], op.types[-1].dtype
+    if "_as_" in symbol:
+        return lambda frame, x: x.view(dtype)
+    function = _find(symbol, dtype)
 
-    def run(frame: Frame, *operands: np.ndarray) -> np.ndarray:
-        return function(*operands).astype(dtype, copy=False)
+    flushes = symbol.startswith("__nv_") and symbol not in ("__nv_logf", "__nv_log2f", "__nv_log10f")
 
-    return run
+    def flush(x: np.ndarray) -> np.ndarray:
+        """Triton builds libdevice to take denormals of fp32 for zero, though its logarithms scale them first."""
+        return flushed(x) if x.dtype == floats.FLOAT32 and flushes else x
+
+    return lambda frame, *operands: flush(function(*map(flush, operands)).astype(dtype, copy=False))

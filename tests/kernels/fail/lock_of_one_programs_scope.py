@@ -1,0 +1,18 @@
+"""An atomic with the scope `cta` orders nothing for other programs."""
+
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def kernel(x_ptr, lock_ptr):
+    while tl.atomic_cas(lock_ptr, 0, 1, scope="cta") == 1:
+        pass
+    i = tl.arange(0, 128)
+    tl.store(x_ptr + i, tl.load(x_ptr + i) + 1)  # race: scope is not `cta`
+    tl.debug_barrier()
+    tl.atomic_xchg(lock_ptr, 0, scope="cta")
+
+
+kernel[(3,)](torch.zeros(128, device="cuda"), torch.zeros(1, dtype=torch.int32, device="cuda"))
