@@ -57,12 +57,12 @@ def simulate_file(session, path):
     chosen = [item for item in session.items if item.path == path and needs_simulator(item)]
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
-        command = [sys.executable, "-m", "pytest", "--simulate-triton", "-pno:cacheprovider", f"--junitxml={report}"]
+        command = [sys.executable, "-m", "pytest", "--simulate-triton", "--tb=short", f"--junitxml={report}"]
         tests = (
             [f"{path}::{item.name}" for item in chosen]
             if len(chosen) < 50
             else [path, "-m", session.config.option.markexpr]
         )
-        result = subprocess.run([*command, *tests], capture_output=True, text=True, timeout=900)
+        result = subprocess.run([*command, "-pno:cacheprovider", *tests], capture_output=True, text=True, timeout=900)
         cases = ElementTree.parse(report).iter("testcase") if report.exists() else ()
         return {case.get("name"): list(case) for case in cases}, result.stdout[-4000:] + result.stderr[-4000:]

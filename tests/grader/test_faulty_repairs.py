@@ -9,6 +9,25 @@ from support import edited, grade_all, line_of
 ADD_STORE = "tl.store(out_ptr + offsets, x + y, mask=mask)"
 ADD_OUT = "torch.empty(n_elements, dtype=x.dtype, device=x.device)"
 ROW_STORE = "tl.store(out_ptr + row, tl.sum(acc, axis=0))"
+TWO_LAUNCHES = """import triton
+import triton.language as tl
+
+
+@triton.jit
+def kernel(x_ptr, out_ptr, n, stride):
+    i = tl.program_id(0).to(tl.int64) * 1024 + tl.arange(0, 1024)
+    tl.extra.cuda.gdc_launch_dependents()
+    x = tl.load(x_ptr + i * stride, i < n)
+    tl.extra.cuda.gdc_wait()
+    tl.store(out_ptr + i, tl.maximum(x, 0.0), i < n)
+
+
+def launch_relu(x):
+    for _ in range(2):
+        given, x = x, x.new_empty(len(x))
+        kernel[(triton.cdiv(len(x), 1024),)](given, x, len(x), given.stride(0), launch_pdl=True)
+    return x
+"""
 
 # name: (the reason, text on the line that it should name, the source)
 FAULTY = {
@@ -63,6 +82,7 @@ FAULTY = {
         edited("row_sum", "range(0, n_cols, B", "range(0, min(n_cols, 16384), B"),
     ),
     "store_for_atomic": ("race", "tl.store", edited("row_sum/atomics", "atomic_add", "store", ', sem="relaxed"', "")),
+    "loads_before_the_launch_before_has_ended": ("race", "x = tl.load", TWO_LAUNCHES),
     "in_place": ("input_modified", "tl.store", edited("vector_add", ADD_OUT, "x")),
     "input_as_scratch": (
         "input_modified",

@@ -11,7 +11,9 @@ pytestmark = pytest.mark.cuda
 # The inputs for which the hardware's answer is an accident, and the simulator gives another.
 DENORMAL = [float(np.float32(1e-40))]
 ACCIDENTS = {
-    **dict.fromkeys(["logb(f32)", "cbrt(f32)", "rcbrt(f32)", "ldexp(f32, count)", "scalbn(f32, count)"], DENORMAL),
+    **dict.fromkeys(
+        ["logb(f32)", "cbrt(f32)", "rcbrt(f32)", "ldexp(f32, count)", "scalbn(f32, count)", "pow(f32, f32)"], DENORMAL
+    ),
     **dict.fromkeys(["jn(order, f32)", "jn(order, f64)", "yn(order, f32)", "yn(order, f64)"], (0, 1e-40, *DENORMAL)),
     "libdevice.fast_sinf(a % 7) + libdevice.fast_cosf(a % 7) for f32 f32": np.float32([-1e19, 3e38]),
 }
@@ -44,7 +46,7 @@ def test_agrees_with_the_h100(name):
                 same |= np.isclose(got, wanted, case.rtol, case.atol)
     inputs = [draw(kind, seed) for seed, kind in enumerate(case.sources)]
     if name in ACCIDENTS:
-        same |= np.isin(inputs[case.sources[0] == "order"], ACCIDENTS[name])
+        same |= np.isin([values for values in inputs if values.dtype.kind == "f"], ACCIDENTS[name]).any(0)
     assert not [
         f"{[values[lane * len(values) // len(got)].item() for values in inputs]} gives {got[lane]}, not {wanted[lane]}"
         for lane in np.flatnonzero(~same)

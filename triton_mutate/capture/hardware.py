@@ -19,6 +19,7 @@ def hardware_of(options: Options, target: Target) -> Hardware:
         capability=target.capability,
         resident_programs=target.multiprocessors * _programs_per_multiprocessor(options, target),
         histogram_period=target.warp_size if _HISTOGRAMS_WRAP else None,
+        dependent_launch=options.launch_pdl,
     )
 
 

@@ -26,6 +26,7 @@ class Concurrency:
             elif {USES.get(op.name, Use.WRITE) for op in inside if _has_effects(op)} == {Use.READ}:
                 self.idle_loops.add(loop)
         self.synchronizes = bool(self.wanted_atomics or self.polls)
+        self.launches_dependents = any(is_grid_dependency(op, "launch_dependents") for op in module.ops)
         # Whether more than rounding may depend on which program comes first, even with no race.
         self.feels_order = self.synchronizes or any(
             op.name != "tt.atomic_rmw" or "exch" in op.keywords for op in atomics
@@ -51,6 +52,13 @@ class Concurrency:
             needed = self._dataflow.behind([loop, *filter(_has_effects, _inside(loop))])
             state[loop] = [index for index, name in enumerate(test.arguments) if (test, name) in needed]
         return state
+
+
+def is_grid_dependency(op: Operation, call: str) -> bool:
+    """Whether this is `gdc_wait` or `gdc_launch_dependents`, which are inline assembly before Triton 3.9."""
+    return op.name == f"tt.grid_dependency_{call}" or (
+        op.name == "tt.elementwise_inline_asm" and f"griddepcontrol.{call}" in op.strings[0]
+    )
 
 
 def _used_ops(module: Module) -> Iterator[Operation]:

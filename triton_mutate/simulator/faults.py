@@ -78,6 +78,12 @@ class UnwrittenElement(BadElement):
     kind = FaultKind.UNINITIALIZED
 
 
+class StillBeingWritten(BadElement):
+    """By the launch before, which this one has not waited for."""
+
+    kind = FaultKind.RACE
+
+
 class InputChanged(BadElement):
     kind = FaultKind.INPUT_MODIFIED
 

@@ -128,6 +128,9 @@ def round_to(value: np.ndarray, dtype: np.dtype, mode: str, rest: Any = 0) -> np
 
 def rounded_once(name: str, mode: str, *operands: np.ndarray) -> np.ndarray:
     """One of the operations in `EXACT`, in its operands' type."""
+    if mode == "rd" and name in ("add", "sub", "fma"):  # so that what cancels gives -0
+        *factors, a, b = operands
+        return -rounded_once(name, "ru", *factors, -a, -b)
     value, rest = EXACT[name](*map(double, operands))
     return round_to(value, operands[0].dtype, mode, rest)
 

@@ -42,6 +42,7 @@ class Hardware:
     resident_programs: int = 4096  # how many are sure to run at once, so a wait for a later one may never end
     # Before Triton 3.8, `tl.histogram` counts a value modulo its number of bins, or modulo this if that is more.
     histogram_period: int | None = None
+    dependent_launch: bool = False  # it may start before the launch before it has ended
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ class Allocation:
     read_only: bool = False
     view: View | None = None  # the tensor that it was passed as
     item_size: int | None = None  # of the dtype that it was allocated with
+    in_flight: bool = False  # the last launch writes it, and lets the next one start early
 
     @property
     def region(self) -> Region:

@@ -25,6 +25,8 @@ def describe(finding: Finding) -> str:
             return f"{_access(finding)}, which lies in its storage but is none of its elements: it {_extent(region)}"
         case faults.UnwrittenElement():
             return f"{_access(finding)}, which nothing has written yet"
+        case faults.StillBeingWritten():
+            return f"{_access(finding)}, which the launch before may still be writing: `gdc_wait()` must come first"
         case faults.InputChanged():
             return f"{_access(finding)}, which is an input"
         case faults.WildPointer(lane, use):

@@ -9,7 +9,7 @@ comes between them and different threads may make them. The compiler chooses whi
 
 - What one lane stored, only that lane may load or store again.
 - In any other conflict, 32 lanes in a row count as one warp, which runs in step. Every warp loads a scalar for itself,
-  but only the first stores one. An op that passes values between warps, such as a reduction, counts as a barrier.
+  but only the first stores one. An op that moves values between lanes, such as a reduction, counts as a barrier.
 """
 
 import math
@@ -34,8 +34,8 @@ from triton_mutate.simulator.values import Value
 _LAST, _OTHER_PROGRAM, _OTHER_WARP = range(3)
 _EXCHANGES = frozenset(
     """
-    tt.reduce tt.scan tt.dot tt.dot_scaled tt.histogram tt.gather tt.trans ttg.convert_layout
-    tt.descriptor_load tt.descriptor_gather
+    tt.reduce tt.scan tt.dot tt.dot_scaled tt.histogram tt.gather tt.trans tt.split tt.join tt.cat
+    ttg.convert_layout tt.descriptor_load tt.descriptor_gather
     """.split()
 )
 _CONFLICTS = {
@@ -88,7 +88,7 @@ class Races(Check):
 
     @staticmethod
     def watches(op: Operation) -> bool:
-        return op.name in _EXCHANGES and op.types[0].numel > WARP
+        return op.name in _EXCHANGES and max(kind.numel for kind in op.types) > WARP
 
     def after_op(self, op: Operation, frame: Frame, operands: Sequence[Value], results: Sequence[Value]) -> None:
         if self._mixed:
