@@ -8,6 +8,7 @@ TESTS are files or folders within LIBRARY. Run it again to resume. This file is 
 """
 
 import argparse
+import dataclasses
 import json
 import math
 import os
@@ -22,6 +23,7 @@ from pathlib import Path
 
 import pytest
 
+CASES_TRIED = 200
 COLLECTING_SECONDS = 900
 FILES_AT_ONCE = 40  # each batch is one process, so that the library is seldom imported and memory stays bounded
 OUTCOMES = {
@@ -50,6 +52,8 @@ def append(path, test, outcome, **more):
 
 def size_of(value):
     """The product of the integers in a test's parameters."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return math.prod(size_of(field) or 1 for field in vars(value).values())
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple):
@@ -71,7 +75,7 @@ def function_of(test):
 
 
 class Campaign:
-    """Within pytest: chooses the cases, and writes a row as each starts and as it ends."""
+    """Within pytest: runs the cases, and writes a row as each starts and as it ends."""
 
     def __init__(self, out, only, native):
         self.out, self.only, self.native = out, only, native
@@ -90,13 +94,21 @@ class Campaign:
             outcome = "skip" if report.skipped and not is_gap else "uncollected"
             append(self.out, report.nodeid, outcome, detail=report.longreprtext[-500:])
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items):
-        done, chosen = {function_of(test) for test in read(self.out)}, {}
-        for item in sorted(items, key=rank):
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session):
+        """A case that the library skips gives way to the next smallest."""
+        rows, cases = read(self.out), {}
+        done = {function_of(test) for test, row in rows.items() if row["outcome"] != "skip"}
+        for item in session.items:
             if function_of(item.nodeid) not in done and (self.only is None or item.nodeid in self.only):
-                chosen.setdefault(function_of(item.nodeid), item)
-        items[:] = [item for item in items if chosen.get(function_of(item.nodeid)) is item]
+                cases.setdefault(function_of(item.nodeid), []).append(item)
+        for items in cases.values():
+            for item in sorted(items, key=rank)[:CASES_TRIED]:
+                if item.nodeid not in rows:
+                    item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+                    if self.row["outcome"] != "skip":
+                        break
+        return True
 
     def pytest_runtest_logstart(self, nodeid):
         append(self.out, nodeid, "started")
@@ -207,7 +219,8 @@ def run(options):
 
 
 def print_table(rows, on_gpu):
-    rows = {test: row for test, row in rows.items() if row["outcome"] in OUTCOMES}
+    last = {function_of(test): test for test in sorted(rows, key=lambda test: rows[test]["outcome"] != "skip")}
+    rows = {test: rows[test] for test in last.values() if rows[test]["outcome"] in OUTCOMES}
     counts = Counter(row["outcome"] for row in rows.values())
     excused = Counter(
         row["outcome"]

@@ -130,6 +130,12 @@ def test_the_autotuner_skips_a_config_that_does_not_fit(blocks):
     assert (kernel.best_config.kwargs, out.unique().tolist()) == ({"BLOCK": 16}, [32])
 
 
+def test_a_config_that_does_not_fit_does_not_excuse_the_same_code_with_fewer_stages():
+    configs = [triton.Config({"BLOCK": block}, num_stages=stages) for block, stages in [(16, 1), (128, 9), (128, 1)]]
+    kernel, a = triton.autotune(configs, key=[])(product), zeros(2, 16, 16)
+    assert "BLOCK=128, num_warps=4, num_stages=1" in fault_of(kernel, (1,), a, a, zeros(16, 16), 2)
+
+
 def test_the_targets_limits():
     a = zeros(2, 128, 128)
     with pytest.raises(triton.OutOfResources, match=r"shared memory, Required: \d+, Hardware limit: 232448"):

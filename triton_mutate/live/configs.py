@@ -3,7 +3,9 @@
 They run after the chosen one, on memory as it was before, and leave no trace in it.
 """
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,14 +22,16 @@ def pattern_of(tuning: Tuning) -> Hashable:
 
     With tiles of 32 and 128, sizes 160 and 224 match. 96 does not, as it is less than one tile, nor does 256.
     """
-    settings = {value for config in tuning.configs for value in config.kwargs.values()}
-    tiles = sorted(value for value in settings if type(value) is int and value > 1)
-    exact, by_magnitude = constexpr_names(tuning), has_heuristics(tuning)
+    exact, by_magnitude, named = constexpr_names(tuning), has_heuristics(tuning), arguments_of(tuning)
+    tiles = _sizes(value for name, value in named.items() if name in exact)
+    for config in tuning.configs:
+        sizes = _sizes(config.kwargs.values())
+        tiles |= sizes | {first * second for first, second in itertools.combinations(sizes, 2)}  # as with split-K
+    ordered = tuple(sorted(tiles))
 
     def outline(value: Any) -> Hashable:
         if isinstance(value, int):
-            against_tiles = tuple((value % tile == 0, value > tile) for tile in tiles)
-            return min(value, 2), value % 16 == 0, value < 2**31, against_tiles, by_magnitude and value.bit_length()
+            return _outline_of_size(value, ordered), by_magnitude and value.bit_length()
         if isinstance(value, tuple | list):
             return tuple(map(outline, value))
         if isinstance(value, torch.Tensor):
@@ -38,11 +42,19 @@ def pattern_of(tuning: Tuning) -> Hashable:
         return type(value).__name__
 
     with torch_api.no_function_modes():
-        arguments = tuple(
-            (name, repr(value) if name in exact else outline(value)) for name, value in arguments_of(tuning).items()
-        )
+        arguments = tuple((name, repr(value) if name in exact else outline(value)) for name, value in named.items())
     pruned = tuple(map(str, tuning.configs)) if len(tuning.configs) < len(tuning.tuner.configs) else ()
     return tuning.tuner, pruned, arguments
+
+
+def _sizes(settings: Iterable[Any]) -> set[int]:
+    return {value for value in settings if type(value) is int and value > 1}
+
+
+@lru_cache(maxsize=4096)
+def _outline_of_size(size: int, tiles: tuple[int, ...]) -> Hashable:
+    """What the compiler specialises on, and how the size stands to each tile."""
+    return min(size, 2), size % 16 == 0, size < 2**31, *((size % tile == 0, size > tile) for tile in tiles)
 
 
 class Rehearsal:
@@ -54,24 +66,26 @@ class Rehearsal:
         self._tuning = tuning
         self._before: dict[torch.UntypedStorage, np.ndarray] = {}
         self._after: dict[torch.UntypedStorage, np.ndarray] = {}
-        self._seen: set[Hashable] = set()
+        self._passed: set[Hashable] = set()
         self._has_run = False
         self._has_hooks = has_hooks(tuning)
         if self._has_hooks:  # they may write to any argument
             with torch_api.no_function_modes():
                 self._keep(list(_storages(list(arguments_of(tuning).values()))))
 
-    def is_new(self, launch: LiveLaunch, storages: Iterable[torch.UntypedStorage]) -> bool:
-        """Whether the checks could find something under this config that they did not under another."""
+    def run(self, launch: LiveLaunch, storages: Iterable[torch.UntypedStorage], run: Callable[[], None]) -> None:
+        """Call `run`, unless this is another config under which the checks could find nothing new."""
+        __tracebackhide__ = True
         self.name, self.kernel = launch.name, launch.identity
-        self._keep(storage for storage, buffer in zip(storages, launch.memory, strict=True) if buffer in launch.written)
         warps = launch.kernel.options.num_warps  # they matter to waits, and to races within a program
         warps = warps if launch.executable.waits else 1 + (warps > 1 and not launch.is_repeatable)
         key = (launch.kernel.ir, launch.grid, repr(launch.arguments), warps)
-        is_new = key not in self._seen
-        self._seen.add(key)
-        self._has_run |= is_new
-        return is_new
+        if self.config is None or key not in self._passed:
+            buffers = zip(storages, launch.memory, strict=True)
+            self._keep(storage for storage, buffer in buffers if buffer in launch.written)
+            self._has_run = True
+            run()
+            self._passed.add(key)
 
     def run_others(self, chosen: Any, run: Callable[[Any], None]) -> None:
         self._after = {storage: bytes_of(storage).copy() for storage in self._before}

@@ -148,8 +148,9 @@ class Live:
                 self._resources.require_memory(kernel)
             if self.chooser.in_trial and launch.is_repeatable:
                 return
-            is_new = self._rehearsal is None or self._rehearsal.is_new(launch, storages)
-            if is_new or not self._other_config:
+            if self._rehearsal:
+                self._rehearsal.run(launch, storages, partial(self._run, launch))
+            else:
                 self._run(launch)
         except CannotSimulate as gap:
             raise Gap(located(gap, gap.message)) from None
