@@ -1,5 +1,7 @@
 """From a candidate's source to its verdict."""
 
+import errno
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -20,6 +22,7 @@ from triton_mutate.grader.formats.workloads import Workloads
 from triton_mutate.grader.gpu.device import Timer, choose_gpu
 from triton_mutate.grader.gpu.seed import SeedMemory
 from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.machine import MachineTrouble, require_address_space
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.sandbox.toolchain import Toolchain
 from triton_mutate.grader.sandbox.workers import ForkServer
@@ -115,7 +118,7 @@ class Grader:
             raise
         except Exception as error:
             where = debug_log.keep(error, self._fork_server.process.printed)
-            message = f"the grader failed: {type(error).__name__}: {error}; {where}"
+            message = f"the grader failed: {_what_went_wrong(error)}; {where}"
             return Result(Verdict(candidate.op.name, candidate.task, Outcome.ERROR, message))
         finally:
             self._toolchain.tidy()
@@ -138,6 +141,8 @@ class Grader:
             )
             stages = Stages(candidate, recording, seed, gpu, deadline, progress, extras.workloads)
             verdict, failure = stages.run()
+            if verdict.reason in (Reason.COMPILE_ERROR, Reason.RUNTIME_ERROR):
+                self._fork_server.require_room()
             verdict = _beside_its_exercise(
                 verdict, candidate, recording, lambda source: self.record(source, op, deadline)
             )
@@ -151,6 +156,15 @@ class Grader:
                 deadline.extend(self.settings.timeout)
                 result = _explained(result, op, recording, seed().recording)
         return result
+
+
+def _what_went_wrong(error: Exception) -> str:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        try:
+            require_address_space(sys.maxsize)
+        except MachineTrouble as trouble:
+            error = trouble
+    return str(error) if isinstance(error, MachineTrouble) else f"{type(error).__name__}: {error}"
 
 
 def _beside_its_exercise(

@@ -103,7 +103,7 @@ def children(pid):
 
 
 def descendants(pid):
-    return [each for child in children(pid) for each in (child, *descendants(child))]
+    return [process for child in children(pid) for process in (child, *descendants(child))]
 
 
 def is_running(pid):

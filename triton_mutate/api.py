@@ -5,13 +5,14 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from triton_mutate.base.errors import UsageError
+from triton_mutate.base.errors import InternalError, UsageError
 from triton_mutate.capture.target import TARGETS
 from triton_mutate.grader.batch.inputs import Inputs
 from triton_mutate.grader.batch.pool import Pool
 from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.formats.completions import find_code
 from triton_mutate.grader.formats.known_ops import find_op
-from triton_mutate.grader.formats.replies import Exercises, find_code
+from triton_mutate.grader.formats.replies import Exercises
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Outcome, Reason, Speed, Task, Verdict
 
@@ -20,6 +21,7 @@ __all__ = [
     "Candidate",
     "Device",
     "Exercises",
+    "InternalError",
     "Outcome",
     "Reason",
     "Settings",
@@ -34,7 +36,7 @@ __all__ = [
     "grade_file",
 ]
 
-_pools: dict[tuple[int, Settings], Pool] = {}  # by process too, since a fork cannot use its parent's
+_pools: dict[tuple[int, Settings, int | None], Pool] = {}  # by process too, since a fork cannot use its parent's
 _lock = threading.Lock()
 
 
@@ -55,10 +57,12 @@ def grade_file(path: str | os.PathLike[str], op: str | None = None, settings: Se
     return grade_all([item.candidate], settings)[0]
 
 
-def grade_all(candidates: Iterable[Candidate], settings: Settings | None = None) -> list[Verdict]:
-    """Verdicts in order, reached on all cores."""
-    key = os.getpid(), settings or Settings()
+def grade_all(
+    candidates: Iterable[Candidate], settings: Settings | None = None, jobs: int | None = None
+) -> list[Verdict]:
+    """Verdicts in order, reached by `jobs` workers: by default one for each core."""
+    key = os.getpid(), settings or Settings(), jobs
     with _lock:
         if key not in _pools:
-            _pools[key] = Pool(key[1])
+            _pools[key] = Pool(key[1], jobs)
     return [result.verdict for result in _pools[key].grade_all(candidates, timed=True)]

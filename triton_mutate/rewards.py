@@ -10,47 +10,83 @@ from typing import Any
 
 from triton_mutate import api
 from triton_mutate.api import Outcome, Verdict
+from triton_mutate.grader.batch.pool import default_workers
 from triton_mutate.grader.formats.ground_truth import GroundTruth
 from triton_mutate.seeds import Op
 
-WRONG, UNJUDGED, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.25, 0.5, 1.0, 0.5
+WRONG, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.5, 1.0, 0.5
+_VERL_PROCESSES = 8  # verl's default number of reward workers, each of which has a pool of ours
 
 
-def score(verdict: Verdict) -> float | None:
-    """None if the grader could not judge."""
+def score(verdict: Verdict) -> float:
+    """A reply that cannot be judged earns what a wrong one does, since a reply can bring that about."""
     if verdict.verdict is Outcome.PASS:
         faster = -math.log2(verdict.speed.ratio / 0.95) if verdict.speed else 0.0  # beyond what noise could give
         return PASSED + MOST_FOR_SPEED * min(max(faster, 0.0), 1.0)
-    if verdict.correct:
-        return WRONG if verdict.untouched else CORRECT
-    return WRONG if verdict.verdict is Outcome.FAIL else None
+    return CORRECT if verdict.correct and not verdict.untouched else WRONG
 
 
-def trl_reward(completions: Sequence[Any], ground_truth: Sequence[str], **columns: Any) -> list[float | None]:
+def trl_reward(completions: Sequence[Any], ground_truth: Sequence[str], **columns: Any) -> list[float]:
     """For `GRPOTrainer(reward_funcs=trl_reward)`, with a dataset in the `trl` format."""
-    return [score(verdict) for verdict in _grade(completions, ground_truth)]
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # as torchrun and accelerate set it
+    return [score(verdict) for verdict in _grade(completions, ground_truth, processes)]
 
 
 def compute_score(
     data_source: str, solution_str: str, ground_truth: str, extra_info: Any = None, **kwargs: Any
 ) -> dict[str, float]:
-    """For verl, with a dataset in the `verl` format. It has no way to say "no judgement", so see `judged`."""
-    (verdict,) = _grade([solution_str], [ground_truth])
-    earned = score(verdict)
-    # A reply can make itself unverifiable, and must gain nothing by that. It cannot make the grader fail.
-    fallback = UNJUDGED if verdict.verdict is Outcome.ERROR else WRONG
+    """For verl, with a dataset in the `verl` format."""
+    (verdict,) = _grade([solution_str], [ground_truth], _VERL_PROCESSES)
     return {
-        "score": fallback if earned is None else earned,
+        "score": score(verdict),
         "passed": float(verdict.verdict is Outcome.PASS),
         "correct": float(verdict.correct),
-        "judged": float(earned is not None),
+        "judged": float(verdict.correct or verdict.verdict is Outcome.FAIL),
     }
 
 
-def _grade(completions: Sequence[Any], truths: Sequence[str]) -> list[Verdict]:
+def _grade(completions: Sequence[Any], truths: Sequence[str], processes: int) -> list[Verdict]:
+    """Raises if the grader cannot work, so that training does not go on with rewards that mean nothing.
+
+    The op's own seed shows whether an `error` is the grader's, or something that one reply brings about.
+    """
+    settings, jobs = _settings(), _jobs(processes)
     candidates = [_candidate(completion, truth) for completion, truth in zip(completions, truths, strict=True)]
-    # A GPU that is busy training gives poor timings, and has no memory to spare.
-    return api.grade_all(candidates, api.Settings(api.Device(os.environ.get("TRITON_MUTATE_DEVICE", "cpu").lower())))
+    verdicts = api.grade_all(candidates, settings, jobs)
+    failed = [index for index, verdict in enumerate(verdicts) if verdict.verdict is Outcome.ERROR]
+    ops = {candidates[index].op for index in failed}
+    for verdict in api.grade_all([api.Candidate(op.source.encode(), op, api.Task.DEBUG) for op in ops], settings, jobs):
+        if not verdict.correct:
+            raise api.InternalError(f"no reward can be given, since the seed of {verdict.op} gets: {verdict.message}")
+    for index, verdict in zip(
+        failed, api.grade_all([candidates[index] for index in failed], settings, jobs), strict=True
+    ):
+        verdicts[index] = verdict
+        if verdict.verdict is Outcome.ERROR:
+            warnings.warn(f"a reply earns nothing, since twice {verdict.message}", stacklevel=1)
+    return verdicts
+
+
+def _settings() -> api.Settings:
+    """The CPU by default: a GPU that is busy training gives poor timings, and has no memory to spare."""
+    device = _choice("TRITON_MUTATE_DEVICE", ("cpu", "cuda", "auto"))
+    trusted = _choice("TRITON_MUTATE_TRUSTED", ("0", "false", "no", "1", "true", "yes")) in ("1", "true", "yes")
+    return api.Settings(api.Device(device), trusted=trusted)
+
+
+def _choice(variable: str, choices: Sequence[str]) -> str:
+    """The first choice is the default."""
+    value = os.environ.get(variable, "").strip().lower() or choices[0]
+    if value not in choices:
+        raise api.UsageError(f"{variable} is {value!r}; write one of {', '.join(choices)}")
+    return value
+
+
+def _jobs(processes: int) -> int:
+    value = os.environ.get("TRITON_MUTATE_JOBS", "").strip()
+    if value and not (value.isdecimal() and int(value)):
+        raise api.UsageError(f"TRITON_MUTATE_JOBS is {value!r}; write a whole number from 1")
+    return int(value) if value else default_workers(processes)
 
 
 def _candidate(completion: Any, truth: str) -> api.Candidate:

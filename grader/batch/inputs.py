@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.batch.stream import Item, Label
+from triton_mutate.grader.batch.submissions import Submissions
 from triton_mutate.grader.formats.assignments import read_assignments
 from triton_mutate.grader.formats.candidate import of_exercise, read_candidate, read_source
 from triton_mutate.grader.formats.known_ops import find_op
-from triton_mutate.grader.formats.manifest import Entry, find_entry, read_manifest
-from triton_mutate.grader.formats.paths import EXERCISE_FILE, files_of, is_replies
-from triton_mutate.grader.verdict import Outcome, Reason, Task, Verdict
+from triton_mutate.grader.formats.manifest import find_entry
+from triton_mutate.grader.formats.owners import GRADESCOPE_METADATA, find_student, gradescopes_student
+from triton_mutate.grader.formats.paths import files_of, is_replies, is_submission
+from triton_mutate.grader.formats.reports import LeftOut
+from triton_mutate.grader.formats.uploads import is_plain_file
+from triton_mutate.grader.verdict import Task
+from triton_mutate.seeds import Op
 
 
 @dataclass(frozen=True)
@@ -20,79 +26,71 @@ class Inputs:
     op: str | None = None
     task: Task | None = None
     key: Path | None = None  # a folder of exercises. If it is given, no other manifest counts
+    student: str | None = None  # of the key's class, whose work all of it is
+    for_gradescope: bool = False  # then it is one student's upload, unless it names several
 
     def __iter__(self) -> Iterator[Item]:
-        for path in self.paths:
-            if is_replies(path):
-                yield from self._replies(path)
-            elif students := self._students_in(path):
-                yield from self._submissions(path, students)
-            else:
-                yield from (self._file(path, file) for file in files_of(path))
+        for item in self._items():
+            candidate = item.candidate and replace(item.candidate, task=self.task or item.candidate.task)
+            yield replace(item, candidate=candidate)
 
     def count(self) -> int:
         def rows(path: Path) -> int:
             with path.open("rb") as file:
                 return sum(not line.isspace() for line in file)
 
-        return sum(rows(path) if is_replies(path) else len(files_of(path)) for path in self.paths)
+        others = sum(rows(path) if is_replies(path) else len(files_of(path)) for path in self._others)
+        return others + (len(self._submissions.items) if self._submissions else 0)
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        return self._submissions.left_out if self._submissions else []
+
+    def _items(self) -> Iterator[Item]:
+        yield from self._submissions or ()
+        for path in self._others:
+            yield from self._replies(path) if is_replies(path) else (self._file(path, file) for file in files_of(path))
+
+    @cached_property
+    def _op(self) -> Op | None:
+        return find_op(self.op) if self.op else None
+
+    @property
+    def _others(self) -> list[Path]:
+        is_one_students = bool(self.student) or self.for_gradescope
+        return [path for path in self.paths if not is_submission(path, self.key, is_one_students)]
+
+    @cached_property
+    def _submissions(self) -> Submissions | None:
+        paths = [path for path in self.paths if path not in self._others]
+        if not self.key or not paths:
+            if self.student:
+                raise UsageError("--student goes with Python files, and --exercises with the key of a class")
+            return None
+        students, student = read_assignments(self.key).students, None
+        if self.student:
+            student = find_student(students, self.student)
+        elif self.for_gradescope and (metadata := paths[0].resolve().parent / GRADESCOPE_METADATA).is_file():
+            student = gradescopes_student(students, metadata)
+        return Submissions(self.key, paths, student, self._op, alone=self.for_gradescope)
 
     def _replies(self, path: Path) -> Iterator[Item]:
         from triton_mutate.grader.formats.replies import Exercises, read_replies
 
-        for row, task_id, found in read_replies(path, Exercises(self.key or Path("mutants"))):
+        for row, task_id, found in read_replies(path, Exercises(self.key or Path("mutants")), self._op):
             label = Label(str(path), row, task_id)
             yield Item(label, problem=found) if isinstance(found, str) else Item(label, found)
 
     def _file(self, given: Path, file: Path) -> Item:
         label, folder = Label(str(file)), file.resolve().parent
         try:
-            _refuse_links(given, file)
+            if given.is_dir() and file.exists() and not is_plain_file(file, given):
+                raise UsageError(f"{file} is not a plain file within {given}")
             entry = find_entry(self.key / folder.name if self.key else folder)
             if self.key and not entry and not self.op:
                 raise UsageError(f"{file} is not in a folder named after an exercise of {self.key}")
-            op = find_op(self.op) if self.op else None
-            found = (
-                of_exercise(read_source(file), entry, self.key or folder.parent, op)
-                if entry
-                else read_candidate(file, op)
-            )
-            return Item(label, replace(found, task=self.task or found.task))
+            if entry:
+                return Item(label, of_exercise(read_source(file), entry, self.key or folder.parent, self._op))
+            return Item(label, read_candidate(file, self._op))
         except UsageError as error:
             return Item(label, problem=str(error))
-
-    def _students_in(self, path: Path) -> dict[str, tuple[str, list[Entry]]]:
-        """The whole class by folder, if `path` holds the folder of at least one of its students."""
-        students = read_assignments(self.key).students.values() if self.key and path.is_dir() else []
-        if not self.key or not any(_child(path, each.folder).is_dir() for each in students):
-            return {}
-        entries = read_manifest(self.key)
-        return {each.folder: (each.name, [entries[name] for name in each.exercises]) for each in students}
-
-    def _submissions(self, path: Path, students: dict[str, tuple[str, list[Entry]]]) -> Iterator[Item]:
-        assert self.key
-        for folder, (student, entries) in students.items():
-            for entry in entries:
-                file = _child(_child(_child(path, folder), entry.id), EXERCISE_FILE)
-                label = Label(str(file), student=student, exercise=entry.id)
-                exercise = of_exercise(b"", entry, self.key, find_op(self.op) if self.op else None)
-                try:
-                    _refuse_links(path, file)
-                    yield Item(label, exercise.answered(read_source(file)))
-                except UsageError as error:
-                    message = str(error) if file.exists() else "nothing was submitted"
-                    yield Item(
-                        label, settled=Verdict(entry.op, entry.task, Outcome.FAIL, message, Reason.RUNTIME_ERROR)
-                    )
-
-
-def _child(folder: Path, name: str) -> Path:
-    """The entry of this name, in any letter case."""
-    if (folder / name).exists() or not folder.is_dir():
-        return folder / name
-    return next((each for each in folder.iterdir() if each.name.casefold() == name.casefold()), folder / name)
-
-
-def _refuse_links(given: Path, file: Path) -> None:
-    if given.is_dir() and file.exists() and not (file.resolve().is_relative_to(given.resolve()) and file.is_file()):
-        raise UsageError(f"{file} is not a plain file within {given}")

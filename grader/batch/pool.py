@@ -18,16 +18,21 @@ from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import Outcome, Verdict
 
 _GRACE_SECONDS = 120  # beyond a verdict's own time limit, for importing torch on a busy machine
+_MOST_WORKERS = 32
 
 
 class Graders(abc.ABC):
     """The base of the pools, which grade candidates side by side. It is safe to use from several threads."""
 
-    has_gpu: bool
+    gpu_name: str | None  # of those that speed is measured on
 
     def __init__(self, settings: Settings, width: int) -> None:
         self.settings, self.width = settings, width
         self._threads = ThreadPoolExecutor(width, "grader")
+
+    @property
+    def has_gpu(self) -> bool:
+        return self.gpu_name is not None
 
     def __enter__(self) -> Self:
         return self
@@ -54,14 +59,19 @@ def grader_failed(candidate: Candidate, why: object) -> Result:
     return Result(Verdict(candidate.op.name, candidate.task, Outcome.ERROR, f"the grader failed: {why}"))
 
 
+def default_workers(pools: int = 1) -> int:
+    """One for each core, shared out among the pools on this machine."""
+    return min(max(usable_cores() // pools, 1), _MOST_WORKERS)
+
+
 class Pool(Graders):
     """Workers on this machine. They start when they are first needed."""
 
     def __init__(self, settings: Settings | None = None, workers: int | None = None) -> None:
-        super().__init__(settings or Settings(), workers or min(usable_cores(), 32))
+        super().__init__(settings or Settings(), workers or default_workers())
         self._gpus = _all_gpus(self.settings)
-        self.has_gpu = bool(self._gpus)
         self._greeting = self._gpus[0].greeting if self._gpus else None
+        self.gpu_name = self._greeting.target.name if self._greeting else None
         self._free_gpus: queue.SimpleQueue[Gpu] = queue.SimpleQueue()
         for gpu in self._gpus:
             self._free_gpus.put(gpu)

@@ -3,7 +3,6 @@
 import logging
 import os
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 from triton_mutate.base.errors import UsageError
@@ -13,6 +12,7 @@ from triton_mutate.grader.grade import Result
 from triton_mutate.grader.settings import Device, Settings
 
 _RETRIES = 5  # when a node or a worker is lost
+_pools: dict[Device, tuple[tuple[Settings, str | None], Pool]] = {}  # in one of Ray's workers, with what each is for
 
 
 class RayPool(Graders):
@@ -31,7 +31,8 @@ class RayPool(Graders):
             raise UsageError(f"cannot reach Ray at {address}: {str(error).partition(chr(10))[0]}") from None
         self._ray: Any = ray
         resources = ray.cluster_resources()
-        self.has_gpu = settings.device is not Device.CPU and resources.get("GPU", 0) >= 1
+        models = " ".join(sorted(name for name in resources if name.startswith("accelerator_type:")))
+        self.gpu_name = models if settings.device is not Device.CPU and resources.get("GPU", 0) >= 1 else None
         if settings.device is Device.CUDA and not self.has_gpu:
             raise UsageError("cannot use --device cuda: the cluster has no GPU")
         self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_grade_here)
@@ -55,9 +56,14 @@ class RayPool(Graders):
         return result
 
 
-@lru_cache(maxsize=2)
 def _pool(settings: Settings) -> Pool:
-    return Pool(settings, workers=1)
+    """Ray gives one worker tasks on different GPUs. A pool that holds another than this task's is closed."""
+    purpose = settings, os.environ.get("CUDA_VISIBLE_DEVICES") if settings.device is Device.CUDA else None
+    if settings.device in _pools and _pools[settings.device][0] != purpose:
+        _pools.pop(settings.device)[1].close()
+    if settings.device not in _pools:
+        _pools[settings.device] = purpose, Pool(settings, workers=1)
+    return _pools[settings.device][1]
 
 
 def _grade_here(settings: Settings, candidate: Candidate) -> Result:

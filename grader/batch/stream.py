@@ -1,28 +1,18 @@
 """Grades a stream of candidates in flat memory, and goes on where an interrupted run stopped."""
 
-import hashlib
 import queue
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from triton_mutate.base import package
-from triton_mutate.base.storage import Journal
+from triton_mutate.grader.batch.kept import KeptVerdicts, key_of
 from triton_mutate.grader.batch.pool import Graders
+from triton_mutate.grader.formats.assignments import Student
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.formats.reports import Mark
 from triton_mutate.grader.grade import Result
 from triton_mutate.grader.verdict import Outcome, Verdict
-from triton_mutate.seeds import Op
-
-VERSION = 1
-_JUDGING = ("base", "ir", "simulator", "capture", "search", "grader")  # the packages that a verdict depends on
 
 
 @dataclass(frozen=True)
@@ -32,7 +22,7 @@ class Label:
     file: str
     row: int | None = None  # in a file of replies, with the task that it names
     task_id: str | None = None
-    student: str = ""  # in a class, with the exercise that they were given
+    student: Student | None = None  # in a class, with the exercise that they were given
     exercise: str = ""
 
     def __str__(self) -> str:
@@ -40,8 +30,10 @@ class Label:
 
     def to_json(self) -> dict[str, Any]:
         reply = {"row": self.row, "task_id": self.task_id} if self.row else {}
-        submission = {"student": self.student, "exercise": self.exercise} if self.student else {}
-        return {"file": self.file, **reply, **submission}
+        if not (student := self.student):
+            return {"file": self.file, **reply}
+        who = {"student": student.name or str(student), "student_id": student.id, "email": student.email}
+        return {"file": self.file, **who, "folder": student.folder, "exercise": self.exercise}
 
 
 @dataclass(frozen=True)
@@ -60,33 +52,34 @@ class Item:
 
 
 def grade_stream(
-    pool: Graders, items: Iterable[Item], results: Path | None = None, in_order: bool = False
+    pool: Graders,
+    items: Iterable[Item],
+    kept_in: Callable[[Label], KeptVerdicts | None] = lambda label: None,
+    in_order: bool = False,
 ) -> Iterator[tuple[Item, Result]]:
     """Yield each item's verdict as it is reached.
 
-    With `results`, verdicts are added to that file, and those that it already holds are yielded with no new grading.
+    `kept_in` gives the file that an item's verdict is added to. One that is there already is not reached again.
     """
-    journal = Journal(results, dict[str, Any], VERSION) if results else None
-    known = {row.get("key"): msgspec.msgpack.encode(row) for row in journal or ()}
     finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
-    pending: dict[Future[Result], tuple[Item, str]] = {}
+    pending: dict[Future[Result], tuple[Item, str | None]] = {}
 
     def take() -> tuple[Item, Result]:
         future = next(iter(pending)) if in_order else finished.get()
-        (item, key), verdict = pending.pop(future), future.result().verdict
-        if journal and key and key not in known and verdict.verdict is not Outcome.ERROR:
-            journal.append({"version": VERSION, "key": key, **item.label.to_json(), **verdict.to_json()})
+        item, key = pending.pop(future)
+        if kept := kept_in(item.label):
+            kept.add(item.label.to_json(), key, future.result().verdict)
         return item, future.result()
 
     for item in items:
-        key = _key(pool, item.label, item.candidate) if journal and item.candidate else ""
-        if item.candidate and key not in known:
+        kept = kept_in(item.label)
+        key = key_of(pool, item.candidate) if kept and item.candidate else None
+        known = kept.find(key) if kept and key else None
+        if item.candidate and not known:
             future = pool.submit(item.candidate)
         else:
             future = Future()
-            future.set_result(
-                Result(msgspec.convert(msgspec.msgpack.decode(known[key]), Verdict) if key else item.ungraded)
-            )
+            future.set_result(Result(known or item.ungraded))
         pending[future] = item, key
         if not in_order:
             future.add_done_callback(finished.put)
@@ -97,29 +90,3 @@ def grade_stream(
             yield take()
     while pending:
         yield take()
-
-
-def _key(pool: Graders, label: Label, candidate: Candidate) -> str:
-    """All that a verdict depends on."""
-    settings = pool.settings
-    context = (
-        label,
-        _op_digest(candidate.op),
-        candidate.task,
-        candidate.handed_out,
-        candidate.note,
-        pool.has_gpu,
-        settings.target,
-        settings.timeout,
-    )
-    return hashlib.sha256(ascii(context).encode() + candidate.source).hexdigest()[:24]
-
-
-@cache
-def _op_digest(op: Op) -> str:
-    """Of the op, and of the grader that judges it."""
-    engine = (file for name in _JUDGING for file in sorted(package.folder_of(name).rglob("*.py")))
-    files = [*sorted(op.folder.glob("*.py")), *sorted(package.folder_of("seeds").glob("*.py")), *engine]
-    return hashlib.sha256(
-        metadata.version("triton").encode() + b"".join(file.read_bytes() for file in files)
-    ).hexdigest()

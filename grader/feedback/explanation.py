@@ -13,6 +13,7 @@ from triton_mutate.ir.text import pipeline_stages
 from triton_mutate.seeds import Case, Spec
 
 _TENSOR_CORE = re.compile(r"\b(wgmma\.mma_async|tcgen05\.mma|mma\.sync|v_mfma\w+|v_wmma\w+)(?:\S*?\.(m\d+n\d+k\d+))?")
+_LISTING = re.compile(r"(candidate|seed)-\d+-\w+\.(ttir|ttgir|glir|llir|ptx|amdgcn)")
 _AMD_WIDTHS = {
     "ubyte": 1,
     "sbyte": 1,
@@ -56,7 +57,7 @@ def explain(side: str, spec: Spec, recording: Recording) -> list[Compiled]:
         built, options = recording.build(launch, Depth.LISTINGS), launch.kernel.options
         listings = dict(built.listings)
         usage, assembly = listings.pop("usage", ""), listings.get("ptx") or listings["amdgcn"]
-        instructions = Counter(".".join(filter(None, each)) for each in _TENSOR_CORE.findall(assembly))
+        instructions = Counter(".".join(filter(None, parts)) for parts in _TENSOR_CORE.findall(assembly))
         found.append(
             Compiled(
                 side,
@@ -94,9 +95,11 @@ def _load_width(assembly: str) -> str:
 
 
 def write_listings(compiled: Sequence[Compiled], folder: Path) -> None:
-    """One file for each stage of each compilation, such as `candidate-1-add_kernel.ptx`."""
+    """One file for each stage of each compilation, such as `candidate-1-add_kernel.ptx`. Earlier ones are removed."""
     folder.mkdir(parents=True, exist_ok=True)
-    for number, each in enumerate(compiled, 1):
-        name = re.sub(r"\W", "_", each.kernel)[:80]
-        for extension, text in each.listings.items():
-            (folder / f"{each.side}-{number}-{name}.{extension}").write_text(text, encoding="utf-8")
+    for stale in [file for file in folder.iterdir() if _LISTING.fullmatch(file.name)]:
+        stale.unlink()
+    for number, kernel in enumerate(compiled, 1):
+        name = re.sub(r"\W", "_", kernel.kernel)[:80]
+        for extension, text in kernel.listings.items():
+            (folder / f"{kernel.side}-{number}-{name}.{extension}").write_text(text, encoding="utf-8")

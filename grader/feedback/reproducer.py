@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from triton_mutate.base.errors import UsageError
+from triton_mutate.base.outputs import check_output
 from triton_mutate.base.storage import write_atomically
 from triton_mutate.base.views import ITEM_SIZES
 from triton_mutate.grader.checks.problem import Problem
@@ -108,12 +110,21 @@ def save_script(script: str | None, path: Path) -> str:
     """Write a script, but over nothing except an earlier one that was left alone. Says what happened."""
     if not script:
         return "This failure has no script: it needs too large an input, or no input at all."
-    if path.exists():
-        body, _, digest = path.read_text(encoding="utf-8", errors="replace").rpartition(_SEAL)
-        if _digest(body) != digest.strip():
-            return f"Kept your {path}; remove it to get a new script."
+    try:
+        check_script_output(path)
+    except UsageError as refusal:
+        return str(refusal)
     write_atomically(path, f"{script}{_SEAL}{_digest(script)}\n".encode())
     return f"Wrote {path}."
+
+
+def check_script_output(path: Path) -> None:
+    check_output(path, "a reproducer", _is_sealed)
+
+
+def _is_sealed(path: Path) -> bool:
+    body, _, digest = path.read_text(encoding="utf-8-sig", errors="replace").rpartition(_SEAL)
+    return _digest(body) == digest.strip()
 
 
 def _digest(text: str) -> str:

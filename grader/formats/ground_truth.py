@@ -7,9 +7,9 @@ import msgspec
 
 from triton_mutate.base.storage import decode
 from triton_mutate.grader.formats.candidate import Candidate, newer_op_note
+from triton_mutate.grader.formats.completions import find_code
 from triton_mutate.grader.formats.known_ops import known_op
 from triton_mutate.grader.formats.manifest import Entry
-from triton_mutate.grader.formats.replies import find_code
 from triton_mutate.grader.verdict import Task
 from triton_mutate.seeds import Op
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import os
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -17,10 +19,11 @@ def find_op(name: str) -> Op:
     """An op that the user named. From then on, manifests may name its folder too."""
     op = _load(name)
     if not op.built_in:
-        with contextlib.suppress(OSError):
-            mark = _trust_mark(op.folder)
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+        for mark in _trust_marks(op.folder):
+            with contextlib.suppress(OSError):
+                mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                mark.touch()
+                break
     return op
 
 
@@ -35,7 +38,7 @@ def known_op(which: str | Path, needer: str) -> Op:
     if isinstance(which, str):
         if which not in op_names():
             raise UsageError(f"{needer} is for the unknown op {which!r}")
-    elif (which / "spec.py").is_file() and not _trust_mark(which).exists():
+    elif (which / "spec.py").is_file() and not any(map(_is_own, _trust_marks(which))):
         raise UsageError(f"{needer} needs the op in {which}. If you trust its spec.py, name it once with --op")
     return _load(str(which))
 
@@ -56,6 +59,15 @@ def _load(name: str) -> Op:
         raise UsageError(str(error)) from None
 
 
-def _trust_mark(folder: Path) -> Path:
-    state = platformdirs.user_state_path("triton-mutate")
-    return state / "trusted-ops" / hashlib.sha256((folder / "spec.py").read_bytes()).hexdigest()
+def _trust_marks(folder: Path) -> list[Path]:
+    """Where it is noted that the user has named an op. The second place serves if the home folder is read-only."""
+    name = hashlib.sha256((folder / "spec.py").read_bytes()).hexdigest()
+    return [
+        platformdirs.user_state_path("triton-mutate") / "trusted-ops" / name,
+        Path(tempfile.gettempdir(), f"triton-mutate-trusted-ops-{os.getuid()}", name),
+    ]
+
+
+def _is_own(mark: Path) -> bool:
+    """Another user could have made one in the temporary folder."""
+    return os.path.exists(mark) and all(path.lstat().st_uid == os.getuid() for path in (mark, mark.parent))

@@ -1,46 +1,18 @@
-"""Finds the code in a model's reply, and reads files of replies."""
+"""Reads files of a model's replies."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from markdown_it import MarkdownIt
-
 from triton_mutate.base import limits
 from triton_mutate.base.errors import UsageError
-from triton_mutate.grader.formats.candidate import Candidate, defined_names, of_exercise
+from triton_mutate.grader.formats.candidate import Candidate, of_exercise
+from triton_mutate.grader.formats.completions import WRAPPERS, find_code
 from triton_mutate.grader.formats.manifest import Entry, read_manifest
+from triton_mutate.seeds import Op
 
-_MARKDOWN = MarkdownIt("zero").enable(["fence", "list", "blockquote"])
-_IMPORTS_TRITON = re.compile(r"^(import|from) triton\b", re.MULTILINE)
-
-
-def find_code(completion: Any, launcher: str) -> bytes:
-    """Of the fenced blocks after any `</think>`, the last that defines the launcher and imports Triton.
-
-    Failing that, the last that defines the launcher; with no such block, all the text. A completion is a string or a
-    list of chat messages, of which the assistant's last one counts.
-    """
-    answer = _text_of(completion).rpartition("</think>")[2].partition("<think>")[0][-limits.REPLY_CHARACTERS :]
-    blocks = [token.content for token in _MARKDOWN.parse(answer) if token.type == "fence"]
-    whole = [block for block in reversed(blocks) if launcher in defined_names(block)]
-    return max(whole, key=lambda block: bool(_IMPORTS_TRITON.search(block)), default=answer).encode(errors="replace")
-
-
-def _text_of(completion: Any) -> str:
-    if isinstance(completion, str):
-        return completion
-    if not isinstance(completion, list) or not all(isinstance(message, dict) for message in completion):
-        raise ValueError("`completion` must be a string or a list of messages")
-    content = next(
-        (each.get("content") for each in reversed(completion) if each.get("role", "assistant") == "assistant"), ""
-    )
-    if isinstance(content, list):
-        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return str(content or "")
+_ID_KEYS = ("task_id", "custom_id")  # the second is that of OpenAI's and Anthropic's batches
 
 
 class Exercises:
@@ -60,18 +32,15 @@ class Exercises:
             return entry
         raise UsageError(f"{self.folder} has no exercise {task_id[:100]!r}")
 
-    def candidate(self, task_id: str, completion: Any) -> Candidate:
+    def candidate(self, task_id: str, completion: Any, op: Op | None = None) -> Candidate:
         """The op and the task are the exercise's, whatever the reply says."""
-        exercise = of_exercise(b"", self[task_id], self.folder)
+        exercise = of_exercise(b"", self[task_id], self.folder, op)
         return exercise.answered(find_code(completion, exercise.op.spec.launcher))
 
 
-class _Reply(msgspec.Struct):
-    task_id: str
-    completion: Any
-
-
-def read_replies(path: Path, exercises: Exercises) -> Iterator[tuple[int, str | None, Candidate | str]]:
+def read_replies(
+    path: Path, exercises: Exercises, op: Op | None = None
+) -> Iterator[tuple[int, str | None, Candidate | str]]:
     """Each row's line number and task, with its candidate or what is wrong with it."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.ROW_CHARACTERS), ""), 1):
@@ -84,11 +53,26 @@ def read_replies(path: Path, exercises: Exercises) -> Iterator[tuple[int, str | 
                     raise ValueError(f"it is longer than {limits.ROW_CHARACTERS:,} characters")
                 if not line.strip():
                     continue
-                reply = msgspec.convert(json.loads(line), _Reply)
-                task_id = reply.task_id.encode(errors="replace").decode()
-                found = exercises.candidate(task_id, reply.completion)
+                row = json.loads(line.lstrip("\ufeff"))  # joined files may each have begun with a BOM
+                task_id = _task_id(row)
+                found = exercises.candidate(task_id, _completion(row), op)
             except json.JSONDecodeError as error:
                 found = f"{path}, line {number}: it is not one JSON object ({error.msg}, at column {error.colno})"
             except (ValueError, RecursionError, UsageError) as error:
                 found = f"{path}, line {number}: {error}"
             yield number, task_id, found
+
+
+def _task_id(row: Any) -> str:
+    task_id = next((row[key] for key in _ID_KEYS if key in row), None) if isinstance(row, dict) else None
+    if not isinstance(task_id, str):
+        raise ValueError("it must be an object with a `task_id` that is a string")
+    return task_id.encode(errors="replace").decode()
+
+
+def _completion(row: dict[str, Any]) -> Any:
+    """A row may hold its prompt too, so no other key stands in for one that is null."""
+    key = next((key for key in WRAPPERS if key in row), None)
+    if key is None:
+        raise ValueError("it has no `completion`")
+    return {key: row[key], "error": row.get("error") if row[key] is None else None}

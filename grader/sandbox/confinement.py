@@ -36,11 +36,15 @@ def why_unavailable() -> str | None:
     try:
         import pyseccomp  # noqa: F401 (it fails without libseccomp)
 
-        Landlock()
+        Landlock().abi_version  # noqa: B018 (this is what asks the kernel)
     except Exception as error:
-        return str(error)
-    _readable()
+        return str(error) or type(error).__name__
     return None
+
+
+def prepare() -> None:
+    """Work out once, before the forks, what each would need to confine itself."""
+    _readable()
 
 
 def limit_resources() -> None:

@@ -16,9 +16,11 @@ from typing import NoReturn
 
 import msgspec
 
-from triton_mutate.base.processes import kill_group
+from triton_mutate.base.processes import ends_within, kill_group
 from triton_mutate.grader.sandbox import protocol
 from triton_mutate.grader.sandbox.protocol import Fork, Hello, Reap, Role
+
+_DYING_SECONDS = 2
 
 
 def main(control: socket.socket) -> None:
@@ -31,12 +33,13 @@ def main(control: socket.socket) -> None:
     except Exception as error:
         control.send(msgspec.msgpack.encode(Hello(broken=str(error))))
         return
+    confinement.prepare()
     control.send(msgspec.msgpack.encode(Hello(no_sandbox=confinement.why_unavailable())))
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
 
-    workers: dict[int, tuple[int, str]] = {}  # the pid and the scratch folder, by the grader's number for each
+    workers: dict[int, tuple[int, str]] = {}  # the pid and the scratch folder, by the worker's number
 
     def reap(number: int) -> int:
         pid, scratch = workers.pop(number)
@@ -51,9 +54,10 @@ def main(control: socket.socket) -> None:
                 return
             request = msgspec.msgpack.decode(message, type=Fork | Reap)
             if isinstance(request, Reap):
+                has_ended = request.report and ends_within(workers[request.worker][0], _DYING_SECONDS)
                 status = reap(request.worker)
-                if request.report:
-                    control.send(msgspec.msgpack.encode(status))
+                if request.report:  # a worker that only closed its pipe did not die of our signal
+                    control.send(msgspec.msgpack.encode(status if has_ended else 0))
                 continue
             scratch = tempfile.mkdtemp(prefix="triton-mutate-")
             if (pid := os.fork()) == 0:

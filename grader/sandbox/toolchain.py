@@ -6,6 +6,7 @@ from typing import Any
 
 from triton_mutate.base.processes import usable_cores
 from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.machine import MachineTrouble, require_no_sign_of_trouble
 from triton_mutate.grader.sandbox.protocol import Build, CompilerReply, Refusal, Role, Verify
 from triton_mutate.grader.sandbox.workers import ForkServer, Worker, WorkerLost
 from triton_mutate.grader.verdict import Reason
@@ -36,7 +37,7 @@ class Toolchain:
         if request in self._replies or request in self._pending:
             return
         numbers = [0] if isinstance(request, Verify) else range(1, 1 + self._builders)
-        number = min(numbers, key=lambda each: len(self._slots[each].queue) if each in self._slots else 0)
+        number = min(numbers, key=lambda number: len(self._slots[number].queue) if number in self._slots else 0)
         if (slot := self._slots.get(number)) and not slot.queue and not slot.worker.alive:
             self._drop(number)
         if number not in self._slots:
@@ -49,13 +50,12 @@ class Toolchain:
     def result(self, request: Request, deadline: Deadline) -> Any:
         while request not in self._replies:
             self.start(request)
-            slot = self._slots[self._pending[request]]
+            number = self._pending[request]
             try:
-                self._replies[slot.queue[0]] = slot.worker.receive(deadline, "the compiler")
-                del self._pending[slot.queue.popleft()]
-            except WorkerLost as lost:
-                self._replies[slot.queue[0]] = Refusal(Reason.COMPILE_ERROR, f"the compiler {lost}")
-                self._drop(self._pending[request])
+                self._take_reply(number, deadline)
+            except MachineTrouble:  # nothing of it is remembered
+                self._drop(number)
+                raise
         self._replies.move_to_end(request)
         return self._replies[request]
 
@@ -72,6 +72,20 @@ class Toolchain:
     def close(self) -> None:
         for number in list(self._slots):
             self._drop(number)
+
+    def _take_reply(self, number: int, deadline: Deadline) -> None:
+        slot = self._slots[number]
+        try:
+            reply = slot.worker.receive(deadline, "the compiler")
+        except WorkerLost as lost:
+            self._fork_server.require_room()
+            self._replies[slot.queue[0]] = Refusal(Reason.COMPILE_ERROR, f"the compiler {lost}")
+            return self._drop(number)
+        if isinstance(reply, Refusal):
+            require_no_sign_of_trouble(reply.message)
+            self._fork_server.require_room()
+        self._replies[slot.queue[0]] = reply
+        del self._pending[slot.queue.popleft()]
 
     def _drop(self, number: int) -> None:
         slot = self._slots.pop(number)

@@ -7,16 +7,18 @@ import os
 import select
 import signal
 import socket
+import tempfile
 import time
 from typing import Any, TypeVar
 
 import msgspec
 
 from triton_mutate.base import limits
-from triton_mutate.base.errors import UsageError
+from triton_mutate.base.errors import InternalError, UsageError
 from triton_mutate.base.views import Record
 from triton_mutate.base.workers import ModuleProcess
-from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox import machine
+from triton_mutate.grader.sandbox.deadline import CHECK_SECONDS, Deadline
 from triton_mutate.grader.sandbox.protocol import HEADER, Done, Fork, Hello, Reap, RecorderReply, Role, encode
 
 Reply = TypeVar("Reply")
@@ -26,6 +28,13 @@ _START_SECONDS = 60
 
 class WorkerLost(Exception):
     """A worker died, or sent something that is no reply."""
+
+
+def _temporary_folder() -> str:
+    try:
+        return tempfile.gettempdir()
+    except FileNotFoundError:
+        raise InternalError("the grader failed: no temporary folder can be written to; TMPDIR names one") from None
 
 
 class ForkServer:
@@ -44,9 +53,10 @@ class ForkServer:
         self.was_ready = self._gave_recorder = False
         self._spare: Worker | None = None
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        needed = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "TMPDIR", "HOME")
+        needed = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "HOME")
         environment = {name: os.environ[name] for name in needed if name in os.environ} | {
             "PATH": os.defpath,
+            "TMPDIR": _temporary_folder(),
             "CUDA_VISIBLE_DEVICES": "",
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
@@ -69,9 +79,13 @@ class ForkServer:
         if self._sandboxed and hello.no_sandbox:
             raise UsageError(
                 f"no sandbox is available ({hello.no_sandbox}). It needs Landlock (Linux 5.13) and libseccomp. "
-                "If you trust the file, --trusted runs it without one"
+                "If you trust the code, --trusted runs it without one; for rewards, set TRITON_MUTATE_TRUSTED=1"
             )
         self.was_ready = True
+
+    def require_room(self) -> None:
+        """Call this before a worker's failure is put down to the candidate."""
+        machine.require_room(self.process.pid)
 
     def take_recorder(self) -> "Worker":
         """A recorder that has run nothing yet. From the second on, the next one starts while this one works."""
@@ -189,7 +203,7 @@ class Worker:
             events.register(self._replies, select.POLLIN)
             if self._outgoing:
                 events.register(self._requests, select.POLLOUT)
-            for descriptor, _ in events.poll(min(deadline.remaining, 60) * 1000):
+            for descriptor, _ in events.poll(min(deadline.remaining, CHECK_SECONDS) * 1000):
                 if descriptor == self._requests:
                     self._flush()
                 elif chunk := os.read(self._replies, _PIPE_BYTES):
@@ -198,6 +212,10 @@ class Worker:
                     status = self.close(report=True)
                     if not self._fork_server.alive:
                         raise ConnectionError("the process that starts the sandboxes died")
+                    if status == -signal.SIGKILL:  # in the sandbox, a candidate can send no signal
+                        raise machine.MachineTrouble(
+                            "a sandbox was killed from outside, as happens when memory runs short"
+                        )
                     raise WorkerLost(f"died ({signal.strsignal(-status)})" if status < 0 else "exited")
         taken = bytes(self._incoming[:count])
         del self._incoming[:count]

@@ -1,28 +1,65 @@
-"""Reads the list of a class's students."""
+"""Reads the list of a class's students: a plain CSV, or a gradebook as Canvas or Moodle exports it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.tables import read_table
+from triton_mutate.grader.formats.assignments import Id, Person, same_name, with_same_id
 
-_IDS = ("id", "sid", "student id", "username", "email", "e-mail", "email address")
+_IDS = {
+    Id.NUMBER: ("sis user id", "id", "sid", "student id", "id number", "student number"),
+    Id.LOGIN: ("sis login id", "username", "login", "login id"),
+    Id.EMAIL: ("email", "e-mail", "email address", "e-mail address"),
+}
 _NAMES = ("name", "full name", "student", "student name")
+_FIRST_NAMES = ("first name", "firstname", "given name")
+_LAST_NAMES = ("last name", "lastname", "surname", "family name")
+_HEADINGS = {*_NAMES, *_LAST_NAMES, *(column for columns in _IDS.values() for column in columns)}
+_MISSING = ("n/a", "#n/a", "na", "null", "none", "nan", "-")
 
 
-def read_roster(path: Path) -> dict[str, str]:
-    """Each student's name, by an id: from an id or email column if there is one, and else the name itself."""
-    known = {*_IDS, *_NAMES, "last name"}
-    students: dict[str, str] = {}
-    for line, row in read_table(path, lambda names: not known.isdisjoint(names), "a column called name, id or email"):
-        name = next(
-            filter(None, map(row.get, _NAMES)), f"{row.get('first name', '')} {row.get('last name', '')}".strip()
-        )
-        key = next(filter(None, map(row.get, _IDS)), name)
-        if not any(each.isalnum() for each in key):
-            raise UsageError(f"{path}, line {line}: the student has no name or id" + f", only {key[:40]!r}" * bool(key))
-        if key.casefold() in students:
-            raise UsageError(f"{path}, line {line}: {key!r} is there twice; give each student an id")
-        students[key.casefold()] = name or key
-    if not students:
+def read_roster(path: Path) -> list[Person]:
+    people: list[Person] = []
+    for line, row in read_table(
+        path, lambda names: not _HEADINGS.isdisjoint(names), "a column called name, id or email"
+    ):
+        person = _person(row)
+        if _is_canvas(row) and _is_no_student(person):
+            continue
+        shown = person.id or person.email or person.name
+        if not any(char.isalnum() for char in shown):
+            raise UsageError(
+                f"{path}, line {line}: the student has no name or id" + f", only {shown[:40]!r}" * bool(shown)
+            )
+        namesakes = [other for other in people if not (person.ids and other.ids) and same_name(person.name, other.name)]
+        if with_same_id(person, people) or namesakes:
+            raise UsageError(
+                f"{path}, line {line}: {str(person)!r} is there twice; give each student an id of their own"
+            )
+        people.append(person)
+    if not people:
         raise UsageError(f"{path} lists no students")
-    return students
+    return people
+
+
+def _person(row: dict[str, str]) -> Person:
+    def cell(columns: Sequence[str]) -> str:
+        return next(filter(None, map(row.get, columns)), "")
+
+    ids = {Id.CANVAS: row.get("id", "")} if _is_canvas(row) else {}
+    row = row | ({"id": ""} if ids else {})
+    ids |= {kind: cell(columns) for kind, columns in _IDS.items()}
+    name = cell(_NAMES) or f"{cell(_FIRST_NAMES)} {cell(_LAST_NAMES)}".strip()
+    given = {kind: value for kind, value in ids.items() if value and value.lower() not in _MISSING}
+    return Person(name=name, ids=given, section=row.get("section", ""))
+
+
+def _is_canvas(row: dict[str, str]) -> bool:
+    """There, the column "ID" holds Canvas's own number and not the school's."""
+    return "sis login id" in row or "sis user id" in row or list(row)[:3] == ["student", "id", "section"]
+
+
+def _is_no_student(person: Person) -> bool:
+    """Canvas has rows such as "Points Possible" under its header, and a student for instructors to test with."""
+    return not person.ids or (same_name(person.name, "Test Student") and Id.NUMBER not in person.ids)

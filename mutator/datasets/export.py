@@ -5,40 +5,54 @@ import io
 import json
 import platform
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from triton_mutate.base.errors import UsageError
-from triton_mutate.base.storage import write_atomically
+from triton_mutate.base.outputs import begins_with, check_output
+from triton_mutate.base.storage import is_stream, read_document, write_atomically
 from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.formats.replies import Exercises
-from triton_mutate.mutator.datasets.formats import FORMATS, Example, Row
+from triton_mutate.grader.verdict import Task
+from triton_mutate.mutator.datasets.formats import FORMATS, REWARDED, Example, Row
+from triton_mutate.seeds import load_op, op_names
 
 VERSION = 1
+SPLITS = ("train", "dev", "test")
+_HELD_OUT = {"reduction": "dev", "softmax": "test"}  # of the built-in families; this must never change
+_is_record = begins_with(r'\{\s*"exercise_sha256":')
 
 
-def assign_splits(sizes: Mapping[str, int]) -> dict[str, str]:
-    """A split for each family of ops. About a tenth of the families go to each of `dev` and `test`: the smallest."""
-    families = sorted(sizes, key=lambda family: (sizes[family], family))
-    held_out = (["dev", "test"] * max(len(families) // 10, 1))[: len(families) - 1]
-    return dict.fromkeys(families, "train") | dict(zip(families, held_out, strict=False))
+class _Record(msgspec.Struct):
+    splits: dict[str, Literal["train", "dev", "test"]]
 
 
-def export(exercises: Exercises, name: str, out: Path, split: str | None = None) -> Counter[str]:
-    """Write `out`, as Parquet if its name says so and else as JSON Lines. Returns how many rows each split has."""
+@dataclass(frozen=True)
+class Exported:
+    rows: dict[str, int]  # of each split that was asked for, even if it has none
+    need_a_gpu: int  # rows that no reply can pass on the CPU
+
+
+def export(
+    exercises: Exercises, name: str, out: Path, split: str | None = None, tasks: Collection[Task] = ()
+) -> Exported:
+    """Write `out`, as Parquet if its name says so and else as JSON Lines. With `tasks`, only those are written."""
     record_file = out.with_name(f"{out.name}.record.json")
-    if (
-        out.exists()
-        and out.stat().st_size
-        and _sha256(out.read_bytes()) not in (record_file.read_text() if record_file.exists() else "")
-    ):
-        raise UsageError(f"{out} exists, and is not an unchanged export; remove it or choose another name")
+    check_output(
+        out,
+        "an unchanged export",
+        lambda path: record_file.is_file() and _sha256(path.read_bytes()) in record_file.read_text(errors="replace"),
+    )
+    if not is_stream(out):
+        check_output(record_file, "an export's record", _is_record)
     ops = {entry.id: op_of(entry, exercises.folder) for entry in exercises.entries}
-    splits = assign_splits(Counter(op.family for op in ops.values()))
+    splits = {op.family: split_of(op.family) for op in ops.values()} | _earlier_splits(out.parent)
     by_op: dict[str, list[Entry]] = defaultdict(list)
     for entry in exercises.entries:
         by_op[entry.op].append(entry)
@@ -46,15 +60,16 @@ def export(exercises: Exercises, name: str, out: Path, split: str | None = None)
     for entries in by_op.values():
         for index, entry in enumerate(entries):
             others = (entries[(index + step) % len(entries)] for step in range(1, len(entries)))
-            sibling = next((other for other in others if other.fault != entry.fault), None)
-            examples.append(Example(entry, ops[entry.id], splits[ops[entry.id].family], sibling))
-    examples = [
-        each for each in examples if split in (None, each.split) and (each.entry.solution or name in ("trl", "verl"))
-    ]
+            sibling = next((other for other in others if other.fault != entry.fault and other.changes), None)
+            if entry.task in (tasks or Task) and (entry.solution or name in REWARDED):
+                examples.append(Example(entry, ops[entry.id], splits[ops[entry.id].family], sibling))
     if not examples:
-        raise UsageError(f"the {split} split is empty: these exercises come from only {len(splits)} families of ops")
-    content = _encode([FORMATS[name](each) for each in examples], out)
-    counts = Counter(each.split for each in examples)
+        raise UsageError(f"{exercises.folder} has no exercise of these tasks that the {name} format can hold")
+    families = ", ".join(sorted({f"{example.op.family} ({example.split})" for example in examples}))
+    if not (examples := [example for example in examples if split in (None, example.split)]):
+        raise UsageError(f"the {split} split is empty; the families of these exercises are {families}")
+    content = _encode([FORMATS[name](example) for example in examples], out)
+    counts = Counter(example.split for example in examples)
     record = {
         "version": VERSION,
         "format": name,
@@ -63,21 +78,38 @@ def export(exercises: Exercises, name: str, out: Path, split: str | None = None)
         "splits": splits,
         "exported_with": {
             "python": platform.python_version(),
-            **{each: metadata.version(each) for each in ("triton-mutate", "triton", "torch")},
+            **{library: metadata.version(library) for library in ("triton-mutate", "triton", "torch")},
         },
         "machine": platform.platform(),
-        "proven_with": sorted({f"Triton {each.entry.triton} for {each.entry.target}" for each in examples}),
-        "timed_on": sorted({where for each in examples if (where := each.entry.evidence.measured_on)}),
-        "seed_sha256": {each.op.name: _sha256(each.op.source.encode()) for each in examples},
+        "proven_with": sorted({f"Triton {example.entry.triton} for {example.entry.target}" for example in examples}),
+        "timed_on": sorted({where for example in examples if (where := example.entry.evidence.measured_on)}),
+        "seed_sha256": {example.op.name: _sha256(example.op.source.encode()) for example in examples},
         "spec_sha256": {
-            op.name: _sha256((op.folder / "spec.py").read_bytes()) for op in {each.op for each in examples}
+            op.name: _sha256((op.folder / "spec.py").read_bytes()) for op in {example.op for example in examples}
         },
-        "exercise_sha256": {each.entry.id: _sha256(each.entry.source.encode()) for each in examples},
+        "exercise_sha256": {example.entry.id: _sha256(example.entry.source.encode()) for example in examples},
     }
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, content)
-    write_atomically(record_file, json.dumps(record, indent=2, sort_keys=True).encode() + b"\n")
-    return counts
+    if not is_stream(out):
+        write_atomically(record_file, json.dumps(record, indent=2, sort_keys=True).encode() + b"\n")
+    need_a_gpu = sum(example.entry.task.needs_gpu for example in examples) if name in REWARDED else 0
+    return Exported({part: counts[part] for part in SPLITS if split in (None, part)}, need_a_gpu)
+
+
+def split_of(family: str) -> str:
+    """It depends on nothing but the name, so it is the same in every pool. Of own families, a tenth go to each side."""
+    if family in {load_op(name).family for name in op_names()}:
+        return _HELD_OUT.get(family, "train")
+    return {0: "dev", 1: "test"}.get(int(_sha256(family.encode()), 16) % 10, "train")
+
+
+def _earlier_splits(folder: Path) -> dict[str, str]:
+    """Those of the exports in a folder. The first release chose by the pool; a family that was trained on stays so."""
+    records = (
+        read_document(file, _Record, VERSION) for file in sorted(folder.glob("*.record.json")) if _is_record(file)
+    )
+    found = [pair for record in records if record for pair in record.splits.items()]
+    return dict(sorted(found, key=lambda pair: -SPLITS.index(pair[1])))
 
 
 def _encode(rows: list[Row], out: Path) -> bytes:

@@ -13,6 +13,7 @@ from triton_mutate.mutator.exercises.readme import symptom
 from triton_mutate.seeds import Op
 
 Row = dict[str, Any]
+REWARDED = ("trl", "verl")  # the formats that hold no answer, since a reward function grades the replies
 
 
 @dataclass(frozen=True)

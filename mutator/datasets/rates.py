@@ -11,6 +11,7 @@ from triton_mutate.mutator.datasets.solve import Metadata
 @dataclass
 class Rate:
     judged: int = 0
+    first_judged: int = 0  # episodes whose first attempt was judged, whatever became of the later ones
     first_try: int = 0
     passed: int = 0
     unverified: int = 0  # these count neither for the model nor against it
@@ -19,7 +20,10 @@ class Rate:
         self.unverified += episode.verdict is Outcome.UNVERIFIED
         self.judged += episode.verdict is not Outcome.UNVERIFIED
         self.passed += episode.verdict is Outcome.PASS
-        self.first_try += episode.verdict is Outcome.PASS and len(episode.attempts) == 1
+        self.first_try += episode.attempts[0].verdict is Outcome.PASS
+        self.first_judged += (
+            episode.attempts[0].verdict is not Outcome.UNVERIFIED or episode.verdict is not Outcome.UNVERIFIED
+        )
 
 
 GROUPINGS: dict[str, Callable[[Metadata], str]] = {

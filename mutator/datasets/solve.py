@@ -1,28 +1,45 @@
 """Lets a model attempt exercises through an OpenAI-compatible server, with the grader's feedback between turns."""
 
+import enum
+import hashlib
 import os
+import re
 import urllib.parse
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from triton_mutate.base.errors import UsageError
+from triton_mutate.base.outputs import begins_with, check_output
 from triton_mutate.base.storage import Journal
+from triton_mutate.grader.batch.kept import judge_digest
 from triton_mutate.grader.batch.pool import Graders
+from triton_mutate.grader.formats.completions import text_of
 from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.formats.replies import Exercises
-from triton_mutate.grader.verdict import Outcome, Reason
+from triton_mutate.grader.verdict import Outcome, Reason, Verdict
 from triton_mutate.mutator.datasets import prompts
 from triton_mutate.mutator.datasets.formats import category
+from triton_mutate.seeds import Op
 
-VERSION = 1
+VERSION = 2
 KEY_VARIABLE = "OPENAI_API_KEY"
 _GIVE_UP_AFTER = 5  # failures of the server in a row
+_TOO_LONG = re.compile(
+    r"context|too (long|large|many tokens)|max\w*[ _](model[ _])?len|exceed.*tokens|tokens.*(exceed|must be)",
+    re.IGNORECASE,
+)
+_is_episodes = begins_with(r'\{\s*"version":\s*\d+,\s*"task_id":\s*"[^"]*",\s*"messages":')
+
+
+class Limit(enum.StrEnum):
+    LENGTH = "length"  # the last reply was cut off
+    CONTEXT = "context"  # the next turn did not fit
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -30,6 +47,7 @@ class Attempt(msgspec.Struct, frozen=True):
     verdict: Outcome
     reason: Reason | None
     message: str
+    cut_off: bool = False
 
 
 class Metadata(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,6 +64,11 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     verdict: Outcome
     repairs_allowed: int
     attempts: list[Attempt]
+    stopped_by: Limit | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    asked: str | None = None  # a digest of the server, the model, its settings and the prompt; version 1 has none
+    judge: str | None = None  # and one of the grader and the op
 
 
 class Episode(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,12 +84,22 @@ class Interrupted(Exception):
     """The server or the grader failed. That says nothing of the model, so the exercise is tried again next time."""
 
 
+class _ContextFull(Interrupted):
+    pass
+
+
 @dataclass(frozen=True)
 class Model:
     base_url: str
     name: str
     max_tokens: int | None = None
     temperature: float | None = None
+
+    @property
+    def server(self) -> str:
+        """Without any password or query, which may hold a key."""
+        parts = urllib.parse.urlsplit(self.base_url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path.rstrip('/')}"
 
     def connect(self) -> Any:
         try:
@@ -82,42 +115,84 @@ class Solver:
     def __init__(self, model: Model, exercises: Exercises, pool: Graders, repairs: int) -> None:
         self._model, self._exercises, self._pool, self._repairs = model, exercises, pool, repairs
         self._client = model.connect()
+        self._limit_name = "max_tokens"
+        self.others = 0  # episodes in the file that this run cannot use
 
     def episodes(self, entries: list[Entry], out: Path, at_once: int) -> Iterator[Episode | Interrupted]:
-        """Those that `out` already holds for this model, then the others as they end, which are added to it."""
-        journal, left = Journal(out, Episode, VERSION), {entry.id: entry for entry in entries}
-        for episode in journal:
-            settings = episode.metadata.model, episode.metadata.repairs_allowed
-            if settings == (self._model.name, self._repairs) and episode.task_id in left:
-                del left[episode.task_id]
-                yield episode
-        out.touch()
-        threads, in_a_row = ThreadPoolExecutor(at_once), 0
-        try:
-            for future in as_completed([threads.submit(self._attempt, entry) for entry in left.values()]):
-                try:
-                    journal.append(future.result())
-                    in_a_row = 0
-                    yield future.result()
-                except Interrupted as problem:
-                    yield problem
-                    if (in_a_row := in_a_row + 1) == _GIVE_UP_AFTER:
-                        return
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-            self._client.close()
+        """Those that `out` already holds for this model and these settings, then the others, which are added to it.
 
-    def _attempt(self, entry: Entry) -> Episode:
-        opening = prompts.conversation(entry, op_of(entry, self._exercises.folder))
-        messages, attempts, sources = list(opening), [], set()
-        for _ in range(1 + self._repairs):
-            reply, served = self._ask(messages)
+        If only the grader has changed since, the stored replies are graded again, and not asked for again.
+        """
+        check_output(out, "a file of episodes", _is_episodes)
+        journal, left = Journal(out, Episode, VERSION, migrate=lambda row: row), []
+        stored = {_subject(episode): episode for episode in journal}
+        for entry in entries:
+            episode = stored.pop((entry.id, self._asked(entry)), None)
+            if episode and episode.metadata.judge == judge_digest(self._pool, self._op(entry)):
+                yield episode
+            else:
+                left.append((entry, episode.metadata if episode else None))
+        wanted = {entry.id for entry in entries}
+        self.others = sum(episode.task_id in wanted for episode in stored.values())
+        in_a_row = 0
+        with ThreadPool(at_once) as threads:  # its threads do not hold up the exit while a server is silent
+            for ended in threads.imap_unordered(self._attempt_or_problem, left):
+                in_a_row = in_a_row + 1 if isinstance(ended, Interrupted) else 0
+                if isinstance(ended, Episode):
+                    journal.append(ended)
+                yield ended
+                if in_a_row == _GIVE_UP_AFTER:
+                    break
+        if any(earlier for _, earlier in left):
+            journal.keep_last(_subject)
+
+    def _attempt_or_problem(self, work: tuple[Entry, Metadata | None]) -> Episode | Interrupted:
+        try:
+            return self._attempt(*work)
+        except Interrupted as problem:
+            return problem
+
+    def _op(self, entry: Entry) -> Op:
+        return op_of(entry, self._exercises.folder)
+
+    def _asked(self, entry: Entry) -> str:
+        model, prompt = self._model, prompts.conversation(entry, self._op(entry))
+        request = model.server, model.name, model.max_tokens, model.temperature, self._repairs, prompt
+        return hashlib.sha256(ascii(request).encode()).hexdigest()[:16]
+
+    def _attempt(self, entry: Entry, earlier: Metadata | None) -> Episode:
+        opening = prompts.conversation(entry, self._op(entry))
+        messages, sources, stopped_by = list(opening), set(), None
+        attempts: list[Attempt] = []
+        for turn in range(1 + self._repairs):
+            try:
+                if earlier and turn < len(earlier.attempts):
+                    reply, cut_off, served = (
+                        earlier.attempts[turn].reply,
+                        earlier.attempts[turn].cut_off,
+                        earlier.gateway_model,
+                    )
+                else:
+                    reply, cut_off, served = self._ask(messages)
+            except _ContextFull:
+                if not attempts:
+                    raise
+                stopped_by = Limit.CONTEXT
+                break
             candidate = self._exercises.candidate(entry.id, reply)
             verdict = self._pool.submit(candidate).result().verdict
             if verdict.verdict is Outcome.ERROR:
                 raise Interrupted(verdict.message)
-            attempts.append(Attempt(reply, verdict.verdict, verdict.reason, verdict.message))
-            if verdict.verdict is Outcome.PASS or (verdict.verdict is Outcome.UNVERIFIED and verdict.correct):
+            is_solved = verdict.verdict is Outcome.PASS or (
+                verdict.verdict is Outcome.UNVERIFIED and verdict.correct and not verdict.untouched
+            )
+            if cut_off and not is_solved:
+                stopped_by = Limit.LENGTH
+                verdict = Verdict(
+                    entry.op, entry.task, Outcome.UNVERIFIED, "the reply was cut off at the limit of its length"
+                )
+            attempts.append(Attempt(reply, verdict.verdict, verdict.reason, verdict.message, cut_off))
+            if is_solved or cut_off:
                 break
             messages += [
                 {"role": "assistant", "content": reply},
@@ -137,17 +212,37 @@ class Solver:
             verdict=verdict.verdict,
             repairs_allowed=self._repairs,
             attempts=attempts,
+            stopped_by=stopped_by,
+            max_tokens=self._model.max_tokens,
+            temperature=self._model.temperature,
+            asked=self._asked(entry),
+            judge=judge_digest(self._pool, self._op(entry)),
         )
         return Episode(task_id=entry.id, messages=[*opening, {"role": "assistant", "content": reply}], metadata=details)
 
-    def _ask(self, messages: list[prompts.Message]) -> tuple[str, str]:
-        options = {"max_tokens": self._model.max_tokens, "temperature": self._model.temperature}
+    def _ask(self, messages: list[prompts.Message]) -> tuple[str, bool, str]:
+        """The reply, whether it was cut off, and the model as the server names it."""
+        options = {self._limit_name: self._model.max_tokens, "temperature": self._model.temperature}
+        given = {name: value for name, value in options.items() if value is not None}
         try:
-            given = {name: value for name, value in options.items() if value is not None}
             response = self._client.chat.completions.create(model=self._model.name, messages=messages, **given)
-            return _without_key(response.choices[0].message.content or ""), response.model or self._model.name
+            choice = response.choices[0]
+            reply = _without_key(text_of(choice.message.content or ""))
+            return reply, choice.finish_reason == "length", response.model or self._model.name
         except Exception as error:
-            raise Interrupted(_without_key(f"the server failed: {type(error).__name__}: {error}")[:500]) from None
+            is_refusal = getattr(error, "status_code", None) in (400, 413, 422)
+            said = _without_key(f"the server failed: {type(error).__name__}: {error}")[:500]
+            if is_refusal and _TOO_LONG.search(str(error)):
+                raise _ContextFull(said) from None
+            if is_refusal and "max_tokens" in given and "max_completion_tokens" in str(error):
+                self._limit_name = "max_completion_tokens"  # the only name that reasoning models take
+                return self._ask(messages)
+            raise Interrupted(said) from None
+
+
+def _subject(episode: Episode) -> tuple[str, str]:
+    details = episode.metadata
+    return episode.task_id, details.asked or f"{details.model} {details.repairs_allowed}"
 
 
 def _without_key(text: str) -> str:

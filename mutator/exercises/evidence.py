@@ -34,11 +34,15 @@ class _File(msgspec.Struct):
 
 def find_timing(op: Op, code: str) -> Timing | None:
     """The measurement of exactly this mutant against exactly this seed, on the op's present timing shapes."""
-    stored = read_document(op.folder / FILE_NAME, _File, VERSION) or _File(VERSION)
     key = _key(op, code)
-    return next(
-        (each for each in stored.timings if (each.seed_sha256, each.mutant_sha256, each.shapes_sha256) == key), None
+    found = (
+        timing for timing in read_timings(op) if (timing.seed_sha256, timing.mutant_sha256, timing.shapes_sha256) == key
     )
+    return next(found, None)
+
+
+def read_timings(op: Op) -> list[Timing]:
+    return (read_document(op.folder / FILE_NAME, _File, VERSION) or _File(VERSION)).timings
 
 
 def write_timings(op: Op, timings: Iterable[Timing]) -> None:

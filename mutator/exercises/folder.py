@@ -1,7 +1,8 @@
 """Writes exercises into a folder, and never over a file that is there."""
 
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,20 +26,25 @@ class Written:
 def write_exercises(folder: Path, entries: Sequence[Entry]) -> list[Written]:
     folder.mkdir(parents=True, exist_ok=True)
     stored = [
-        msgspec.structs.replace(each, op_folder=each.op_folder and os.path.relpath(each.op_folder, folder.resolve()))
-        for each in entries
+        msgspec.structs.replace(entry, op_folder=entry.op_folder and os.path.relpath(entry.op_folder, folder.resolve()))
+        for entry in entries
     ]
     with FileLock(folder / ".lock"):
         # The manifest goes first, so that no exercise is ever without its entry.
         write_manifest(folder, (read_manifest(folder) | {entry.id: entry for entry in stored}).values())
-        return [hand_out(entry, folder, folder) for entry in stored]
+        return [_write_exercise(entry, folder) for entry in stored]
 
 
-def hand_out(entry: Entry, key: Path, folder: Path) -> Written:
-    """Write the files of an exercise from the manifest in `key`."""
+def write_missing(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.lexists(folder / name):
+            write_atomically(folder / name, content)
+
+
+def _write_exercise(entry: Entry, folder: Path) -> Written:
+    options = f" --op {shlex.quote(os.path.join('..', entry.op_folder))}" if entry.op_folder else ""
+    statement, source = readme(entry, op_of(entry, folder), options).encode(), entry.source.encode()
+    write_missing(folder / entry.id, {"README.md": statement, EXERCISE_FILE: source})
     path = folder / entry.id / EXERCISE_FILE
-    path.parent.mkdir(parents=True, exist_ok=True)
-    for file, text in ((path.with_name("README.md"), readme(entry, op_of(entry, key))), (path, entry.source)):
-        if not os.path.lexists(file):
-            write_atomically(file, text.encode())
-    return Written(entry, path, path.read_bytes() != entry.source.encode())
+    return Written(entry, path, path.read_bytes() != source)

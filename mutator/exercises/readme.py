@@ -40,6 +40,7 @@ def statement(entry: Entry, op: Op) -> str:
     return "\n".join(f"## {title}\n\n{text}\n" for title, text in sections.items())
 
 
-def readme(entry: Entry, op: Op) -> str:
-    opening = f"# {entry.id}\n\nDifficulty: {entry.difficulty}. Check your work with `grade fix.py`."
+def readme(entry: Entry, op: Op, options: str = "", remark: str = "") -> str:
+    """`options` are those that `grade` needs here, and `remark` follows that command."""
+    opening = f"# {entry.id}\n\nDifficulty: {entry.difficulty}. Check your work with `grade fix.py{options}`.{remark}"
     return f"{opening}\n\n{statement(entry, op)}"

@@ -1,12 +1,25 @@
-"""The answer to an exercise, also when the op's seed has changed since the exercise was made."""
+"""The hints and the answer to an exercise, also when the op's seed has changed since the exercise was made."""
 
 import difflib
+import itertools
 
 from triton_mutate.grader.formats.candidate import solution_of
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.mutator.exercises.readme import fenced
 from triton_mutate.mutator.fault_docs import facts
 from triton_mutate.seeds import Op
+
+_PORT_HINTS = (
+    "Gluon is Triton with the layouts written out. Start from the layouts in the README.",
+    "Import `gluon` from `triton.experimental` and its `language` as `gl`, and use `@gluon.jit`.",
+    "Pass a `gl.BlockedLayout` to each `gl.arange`, with as many warps as the launch has.",
+)
+
+
+def hints_of(entry: Entry) -> list[str]:
+    """From vague to exact. Line numbers are those of the untouched file."""
+    by_change = [change.hints for change in entry.changes]
+    return list(itertools.chain(*zip(*by_change, strict=True))) or list(_PORT_HINTS)
 
 
 def explained_solution(entry: Entry, op: Op | None) -> str:

@@ -20,8 +20,9 @@ from triton_mutate.grader.settings import Device
 from triton_mutate.live.simulation import simulate
 from triton_mutate.mutator.fault import Kind
 from triton_mutate.mutator.faults import all_faults
+from triton_mutate.mutator.suite import dependencies
 from triton_mutate.mutator.suite.patching import real_path
-from triton_mutate.mutator.suite.results import MutantResult, Status, open_journal
+from triton_mutate.mutator.suite.results import MutantResult, Status, open_journal, shard_suffix
 from triton_mutate.mutator.suite.runner import Ending, Report, Run, SuiteJob
 from triton_mutate.mutator.suite.scan import ScannedMutant
 from triton_mutate.mutator.suite.session import BaselineError
@@ -49,6 +50,7 @@ class Plan:
     timeout: float | None = None  # for each mutant; by default five times the baseline, and some to spare
     resume: bool = False
     whole_storage: bool = False
+    shard: str | None = None
 
 
 def test_mutants(plan: Plan, report: Callable[[ScannedMutant, MutantResult], None]) -> None:
@@ -64,7 +66,7 @@ def test_mutants(plan: Plan, report: Callable[[ScannedMutant, MutantResult], Non
         live.whole_storage = plan.whole_storage
     cores = usable_cores()
     (plan.out / "logs").mkdir(parents=True, exist_ok=True)
-    log = plan.out / "logs" / "pytest.log"
+    log = plan.out / "logs" / f"pytest{shard_suffix(plan.shard)}.log"
     workers = Workers(
         plan.pytest_args, plan.sources, live, plan.jobs or (min(cores, _GPU_JOBS) if on_gpu else cores), log
     )
@@ -103,7 +105,7 @@ class _Campaign:
 
     def run(self) -> None:
         self._run_baseline()
-        done = {each.id: each for each in self._journal if self._plan.resume and each.context == self._context}
+        done = {kept.id: kept for kept in self._journal if self._plan.resume and kept.context == self._context}
         covering: dict[tuple[Path, range], list[str]] = {}
         for site in self._plan.sites:
             if (site.file, site.scope) not in covering:
@@ -135,27 +137,23 @@ class _Campaign:
             )
         self._baseline = {run.test: run for run in runs}
         self._launches = {launch for run in runs for launch in run.launches}
+        self._context = self._digest_of_context(reports)
         self._workers.warm_up(reports)
-        here = os.getcwd()
-        imported = {file for report in reports for file in report.modules.values() if isinstance(file, str)}
+
+    def _digest_of_context(self, reports: Sequence[Report]) -> str:
+        """Of all that an outcome depends on, besides its mutant."""
+        plan, read_files = self._plan, self._workers.read_files
+        read_files.listening = False
         files = {
-            file for file in imported if file.startswith(here) and "site-packages" not in file and os.path.isfile(file)
+            *read_files.paths,
+            *(file for report in reports for file in report.modules.values() if isinstance(file, str)),
+            *map(real_path, plan.sources),
+            *(file for run in self._baseline.values() for file, _ in run.lines),
         }
-        files |= {
-            *map(real_path, self._plan.sources),
-            *(file for run in runs for file, _ in run.lines if os.path.isfile(file)),
-        }
-        context = [
-            sorted(self._baseline),
-            self._on_gpu,
-            self._plan.whole_storage,
-            self._plan.timeout,
-            triton_api.VERSION,
-        ]
-        digest = hashlib.sha256(repr(context).encode())
-        for file in sorted(files):
-            digest.update(Path(file).read_bytes())
-        self._context = digest.hexdigest()[:16]
+        tests = sorted((test, sorted(run.launches)) for test, run in self._baseline.items())
+        settings = self._on_gpu, plan.whole_storage, plan.timeout, triton_api.VERSION, torch.__version__
+        context = tests, list(plan.pytest_args), settings, dependencies.digest(files, plan.out)
+        return hashlib.sha256(repr(context).encode()).hexdigest()[:16]
 
     def _timed(self, job: SuiteJob) -> tuple[SuiteJob, float]:
         assert not isinstance(job.tests, slice)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from triton_mutate.base.outputs import begins_with, check_distinct, check_output
 from triton_mutate.mutator.faults import all_faults
 from triton_mutate.mutator.suite.results import MutantResult, Score, Status
 from triton_mutate.mutator.suite.scan import ScannedMutant
@@ -42,7 +43,28 @@ def _by_file(results: Results) -> dict[Path, list[tuple[ScannedMutant, MutantRes
     return files
 
 
-def stryker(results: Results, sources: Mapping[Path, str]) -> str:
+def check_reports(stryker_file: Path, html_file: Path, shard: str | None) -> None:
+    """A shard may not replace the report of another."""
+    others = rf"(?!.{{0,200}}, shard (?!{shard}\b))" if shard else ""
+    whose = f" of shard {shard}" if shard else ""
+    check_distinct(stryker_file, html_file)
+    check_output(
+        stryker_file,
+        f"a Stryker report{whose}",
+        begins_with(rf'.{{0,200}}"framework":\s*\{{\s*"name":\s*"triton-mutate"{others}'),
+    )
+    check_output(
+        html_file,
+        f"an HTML report{whose}",
+        begins_with(rf"<!doctype html>.{{0,400}}<title>Mutation report{others}.*<h1>Mutation score:"),
+    )
+
+
+def _title(shard: str | None) -> str:
+    return "Mutation report" + f", shard {shard}" * bool(shard)
+
+
+def stryker(results: Results, sources: Mapping[Path, str], shard: str | None = None) -> str:
     def mutant(site: ScannedMutant, outcome: MutantResult) -> dict[str, object]:
         start, end = site.edits[0].start, site.edits[-1].end
         shifted = (Edit(edit.start - start, edit.end - start, edit.text) for edit in site.edits)
@@ -69,12 +91,13 @@ def stryker(results: Results, sources: Mapping[Path, str]) -> str:
             "schemaVersion": "2",
             "thresholds": {"high": 80, "low": 60},
             "framework": {"name": "triton-mutate"},
+            "config": {"title": _title(shard)},
             "files": files,
         }
     )
 
 
-def html(results: Results, sources: Mapping[Path, str]) -> str:
+def html(results: Results, sources: Mapping[Path, str], shard: str | None = None) -> str:
     files = []
     for file, pairs in _by_file(results).items():
         by_line = defaultdict(list)
@@ -88,5 +111,9 @@ def html(results: Results, sources: Mapping[Path, str]) -> str:
         Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True, trim_blocks=True
     )
     return template.render(
-        files=files, score=Score.of(outcome for _, outcome in results), explanations=EXPLANATIONS, faults=all_faults()
+        title=_title(shard),
+        files=files,
+        score=Score.of(outcome for _, outcome in results),
+        explanations=EXPLANATIONS,
+        faults=all_faults(),
     )

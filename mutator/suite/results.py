@@ -1,5 +1,6 @@
 """What became of each mutant, the score, and the journal that lets a run resume."""
 
+import contextlib
 import enum
 from collections import Counter
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from triton_mutate.base.outputs import begins_with, check_output
 from triton_mutate.base.storage import Journal
 
 VERSION = 1
@@ -40,7 +42,7 @@ class Score:
 
     @classmethod
     def of(cls, outcomes: Iterable[MutantResult]) -> "Score":
-        return cls(Counter(each.status for each in outcomes))
+        return cls(Counter(outcome.status for outcome in outcomes))
 
     @property
     def caught(self) -> int:
@@ -63,3 +65,21 @@ class Score:
 
 def open_journal(folder: Path) -> Journal[MutantResult]:
     return Journal(folder / "outcomes.jsonl", MutantResult, VERSION)
+
+
+def prepare_folder(out: Path) -> None:
+    """Make the folder for a run's files. One that is there may hold files of those names only from an earlier run."""
+    with contextlib.suppress(FileExistsError):
+        out.mkdir(parents=True)
+        (out / ".gitignore").write_text("*\n")
+    journal = open_journal(out).path
+    check_output(journal, "a file of outcomes", begins_with(r'\{\s*"version":\s*\d+,\s*"id":\s*"[^"]*",\s*"context":'))
+    if (out / "logs").is_dir():
+        is_ours = journal.exists() or ((out / ".gitignore").is_file() and (out / ".gitignore").read_text() == "*\n")
+        check_output(out / "logs" / "pytest.log", "a log", lambda log: is_ours)
+    journal.touch()
+
+
+def shard_suffix(shard: str | None) -> str:
+    """What the names of a shard's files get, such as ".0of4"."""
+    return "." + shard.replace("/", "of") if shard else ""

@@ -25,6 +25,7 @@ import pytest
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.processes import die_with_parent, kill_group
 from triton_mutate.live.simulation import Live
+from triton_mutate.mutator.suite.dependencies import ReadFiles
 from triton_mutate.mutator.suite.patching import Patcher
 from triton_mutate.mutator.suite.runner import Report, Runner, SuiteJob
 from triton_mutate.mutator.suite.session import BaselineError, take_over_pytest
@@ -56,6 +57,7 @@ class Workers:
         self._runner: Runner | None = None
         self._patcher: Patcher | None = None
         self._workers: list[_Worker] = []
+        self.read_files = ReadFiles()
 
     def open(self, work: Callable[[], None]) -> None:
         """Call `work`, during which `run` may be used."""
@@ -85,7 +87,7 @@ class Workers:
         """Do the queue's jobs, each within its seconds. More may be added meanwhile."""
         while queue or any(worker.job for worker in self._workers):
             while queue and sum(worker.job is not None for worker in self._workers) < self.count:
-                worker = next((each for each in self._workers if each.job is None), None) or self._fork()
+                worker = next((idle for idle in self._workers if idle.job is None), None) or self._fork()
                 worker.job, seconds = queue.popleft()
                 worker.deadline = time.monotonic() + seconds
                 worker.connection.send(worker.job)
@@ -102,8 +104,10 @@ class Workers:
 
     def _collect(self, worker: _Worker, is_ready: bool) -> Report | Lost:
         result: Any = Lost(timed_out=not is_ready)
-        with contextlib.suppress(EOFError, ConnectionError):
-            result = worker.connection.recv() if is_ready else result
+        if is_ready:
+            with contextlib.suppress(EOFError, ConnectionError):
+                result, paths = worker.connection.recv()
+                self.read_files.add(paths)
         if isinstance(result, Exception):
             raise result
         worker.job, worker.jobs_done = None, worker.jobs_done + 1
@@ -123,7 +127,11 @@ class Workers:
     def _work(self, connection: Connection, scratch: str) -> NoReturn:
         def serve() -> None:
             while self._runner:
-                connection.send(self._runner.do(connection.recv()))
+                job = connection.recv()
+                self.read_files.listening = job.site is None  # only the baseline's count
+                report = self._runner.do(job)
+                paths = self.read_files.paths if job.site is None else ()
+                connection.send((report, [path for path in paths if not path.startswith(scratch)]))
 
         try:
             os.setpgid(0, 0)
@@ -134,7 +142,7 @@ class Workers:
             else:
                 self._in_session(serve)
         except (UsageError, BaselineError) as error:
-            connection.send(error)
+            connection.send((error, []))
         finally:
             os._exit(1)
 

@@ -11,15 +11,16 @@ from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry, find_entry
 from triton_mutate.grader.formats.paths import EXERCISE_FILE
 from triton_mutate.grader.verdict import Outcome, Verdict
-from triton_mutate.mutator.exercises.solution import explained_solution
-from triton_mutate.mutator.trainer.progress import Attempt, State, changing_progress, code_digest, read_progress
-from triton_mutate.seeds import Op
-
-_PORT_HINTS = (
-    "Gluon is Triton with the layouts written out. Start from the layouts in the README.",
-    "Import `gluon` from `triton.experimental` and its `language` as `gl`, and use `@gluon.jit`.",
-    "Pass a `gl.BlockedLayout` to each `gl.arange`, with as many warps as the launch has.",
+from triton_mutate.mutator.exercises.solution import explained_solution, hints_of
+from triton_mutate.mutator.trainer.progress import (
+    Attempt,
+    State,
+    changing_progress,
+    code_digest,
+    read_progress,
+    take_hint,
 )
+from triton_mutate.seeds import Op
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Exercise:
         if (current := read_progress(folder).current) and (entry := find_entry(folder / current)):
             return cls(folder, entry)
         raise UsageError(
-            f"{path} is no exercise with a manifest beside it, and no course that `mutate train` has started"
+            f"{path} is no exercise with a manifest beside it, and no course that `mutate train` has started. "
+            "A class's handout has no solution, and hints only if its instructor allows them"
         )
 
     @property
@@ -45,16 +47,11 @@ class Exercise:
 
     @property
     def hints(self) -> list[str]:
-        """From vague to exact. Line numbers are those of the untouched file."""
-        by_change = [change.hints for change in self.entry.changes]
-        return list(itertools.chain(*zip(*by_change, strict=True))) or list(_PORT_HINTS)
+        return hints_of(self.entry)
 
     def take_hint(self) -> list[str]:
         """One more than last time, with the earlier ones."""
-        with changing_progress(self.root) as progress:
-            work = progress.on(self.entry.id)
-            work.hints = min(work.hints + 1, len(self.hints))
-        return self.hints[: work.hints]
+        return take_hint(self.root, self.entry.id, self.hints)
 
     @property
     def solution(self) -> str:

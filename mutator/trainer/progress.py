@@ -64,11 +64,19 @@ def changing_progress(folder: Path) -> Iterator[Progress]:
         write_document(folder / FILE_NAME, progress)
 
 
+def take_hint(folder: Path, exercise: str, hints: list[str]) -> list[str]:
+    """One more than last time, with the earlier ones."""
+    with changing_progress(folder) as progress:
+        work = progress.on(exercise)
+        work.hints = min(work.hints + 1, len(hints))
+    return hints[: work.hints]
+
+
 def code_digest(source: bytes) -> str:
     try:
         tokens = tokenize.tokenize(io.BytesIO(source).readline)
         ignored = (tokenize.COMMENT, tokenize.NL, tokenize.ENCODING)
-        source = ascii([each.string.strip() or each.type for each in tokens if each.type not in ignored]).encode()
+        source = ascii([token.string.strip() or token.type for token in tokens if token.type not in ignored]).encode()
     except (SyntaxError, ValueError, tokenize.TokenError):
         pass
     return hashlib.sha256(source).hexdigest()[:16]

@@ -8,11 +8,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
-from support import children, command, descendants, generate, is_running, rows, run, wait_for
+from support import children, command, descendants, generate, is_running, read_jsonl, rows, run, wait_for
 
 from triton_mutate import api, rewards
+from triton_mutate.grader.batch import ray_pool
+from triton_mutate.grader.formats.ground_truth import GroundTruth
 from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.grader.grade import Grader
 from triton_mutate.seeds import load_op
@@ -52,6 +55,23 @@ GOOD, OTHER = "import triton\ndef launch_relu(x): ...\n", "import triton\ndef la
         block(GOOD).replace("\n", "\r\n"),
         [{"role": "assistant", "content": block(OTHER)}, {"role": "assistant", "content": block(GOOD)}],
         [{"role": "assistant", "content": [{"type": "text", "text": block(GOOD)}]}],
+        [{"type": "thinking", "thinking": block(OTHER)}, {"type": "text", "text": block(GOOD)}],
+        [{"role": "user", "parts": [{"text": block(OTHER)}]}, {"role": "model", "parts": [{"text": block(GOOD)}]}],
+        [
+            {"type": "reasoning"},
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": GOOD}]},
+        ],
+        {"role": "Assistant", "content": block(GOOD)},
+        {"choices": [{"text": block(GOOD)}]},
+        *(
+            block(GOOD) + end
+            for end in ("<|im_end|>", "</s>", " <|eot_id|>\n", "<end_of_turn>\n<eos>", "<pad>" * 10**5)
+        ),
+        block(GOOD) + "<｜end▁of▁sentence｜>",
+        f"<answer>{block(GOOD)}</answer> That is all.",
+        f"So: <answer> {block(GOOD)}\n</answer><|im_end|>",
+        f"The mask is gone. <answer>{GOOD}</answer>",
+        GOOD + "<|endoftext|>",
     ],
 )
 def test_the_rule_that_finds_the_code(reply):
@@ -69,15 +89,73 @@ def test_replies_get_verdicts_and_malformed_rows_their_own_errors(exercises, tmp
         ("relu-nothing", "", "error"),
         (debug.id, 7, "error"),
     ]
-    text = write_replies(tmp_path / "r.jsonl", [each[:2] for each in replies]).read_text()
+    text = write_replies(tmp_path / "r.jsonl", [reply[:2] for reply in replies]).read_text()
     text += '\n{"task_id": 1\n[]\n' + "[" * 100_000 + "\n" + text.partition("\n")[0]
     (tmp_path / "my réplies.JSONL").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     result = run("grade", tmp_path / "my réplies.JSONL", "--json", "--device", "cpu", cwd=folder.parent)
     found = {row["row"]: row for row in rows(result)}
-    expected = dict(enumerate([each[2] for each in replies], 1)) | {9: "error", 10: "error", 11: "error", 12: "pass"}
+    expected = dict(enumerate([reply[2] for reply in replies], 1)) | {9: "error", 10: "error", 11: "error", 12: "pass"}
     assert ({number: row["verdict"] for number, row in found.items()}, result.returncode) == (expected, 2)
     assert all(f"line {number}:" in row["message"] for number, row in found.items() if row["verdict"] == "error")
     assert found[1]["task_id"] == debug.id
+
+
+def test_replies_in_other_shapes_pass_and_unknown_shapes_are_malformed(exercises, tmp_path):
+    folder, debug, _ = exercises
+    text, asked = block(debug.solution), block(debug.source)
+    body = {"choices": [{"message": {"role": "assistant", "content": text}}]}
+    known = [
+        {"completion": [{"type": "text", "text": text}]},
+        {"completion": [{"from": "gpt", "value": text}, {"from": "human", "value": asked}]},
+        {"conversations": [{"from": "human", "value": asked}, {"from": "gpt", "value": text}]},
+        {"completion": [{"generated_text": [{"role": "user", "content": asked}, {"role": "model", "content": text}]}]},
+        {"generated_text": text + "<|im_end|>"},
+        {"completion": f"<answer>{text}</answer>"},
+    ]
+    unknown = [None, [], [text], [{"answer": text}], [{"role": "bot", "content": text}], [{"type": "image"}]]
+    unknown += [{"choices": body["choices"] * 2}, [{"role": "assistant", "reply": text}]]
+    lines = [{"task_id": debug.id, **row} for row in known]
+    lines += [
+        {"id": "batch_req_1", "custom_id": debug.id, "response": {"status_code": 200, "body": body}, "error": None}
+    ]
+    lines += [{"task_id": debug.id, "completion": reply, "text": asked} for reply in unknown]
+    lines += [{"custom_id": debug.id, "response": None, "error": {"code": "batch_expired"}}]
+    (tmp_path / "r.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    found = sorted(grade_replies(folder, tmp_path / "r.jsonl"), key=lambda row: row["row"])
+    assert [row["verdict"] for row in found] == ["pass"] * 7 + ["error"] * 9
+    assert "batch_expired" in found[-1]["message"]
+
+
+def grade_replies(folder, *arguments, **options):
+    return rows(run("grade", *arguments, "--exercises", folder, "--json", "--device", "cpu", "-j", 1, **options))
+
+
+def test_op_and_task_apply_to_replies(exercises, tmp_path):
+    folder, _, speed = exercises
+    replies = write_replies(tmp_path / "r.jsonl", [(speed.id, speed.solution)])
+    assert [(row["task"], row["verdict"]) for row in grade_replies(folder, replies, "--task", "debug")] == [
+        ("debug", "pass")
+    ]
+    assert "is for relu, not softplus" in grade_replies(folder, replies, "--op", "softplus")[0]["message"]
+
+
+@pytest.mark.slow
+def test_each_file_of_replies_has_one_current_verdict_for_each_reply(exercises, tmp_path):
+    folder, debug, _ = exercises
+    right, wrong, malformed = (debug.id, debug.solution), (debug.id, debug.source), (debug.id, 7)
+
+    def kept(name):
+        return sorted((row["row"], row["verdict"]) for row in read_jsonl(tmp_path / f"{name}.verdicts.jsonl"))
+
+    write_replies(tmp_path / "b.jsonl", [wrong])
+    for replies, paths, expected in [
+        ([right, malformed, right], ["a.jsonl", "b.jsonl"], ["pass", "error", "pass"]),
+        ([wrong, malformed], [tmp_path / "a.jsonl"], ["fail", "error"]),
+        ([right, malformed], ["a.jsonl", tmp_path / "a.jsonl", "a.verdicts.jsonl"], ["pass", "error"]),
+    ]:
+        write_replies(tmp_path / "a.jsonl", replies)
+        grade_replies(folder, *paths, cwd=tmp_path)
+        assert (kept("a"), kept("b")) == (list(enumerate(expected, 1)), [(1, "fail")])
 
 
 def test_a_killed_run_resumes_and_a_lost_worker_touches_no_verdict(exercises, tmp_path):
@@ -156,9 +234,9 @@ def test_rewards_from_exported_rows_and_many_threads(exercises, tmp_path):
     ]
     completions = [[{"role": "assistant", "content": block(code)}] for _, code in cases]
     scores = rewards.trl_reward(
-        prompts=None, completions=completions, ground_truth=[truth[each.id] for each, _ in cases]
+        prompts=None, completions=completions, ground_truth=[truth[entry.id] for entry, _ in cases]
     )
-    assert scores == [1.0, 0.0, 0.0, 0.0, None]
+    assert scores == [1.0, 0.0, 0.0, 0.0, 0.0]
 
     def verl(case):
         return rewards.compute_score(
@@ -167,8 +245,58 @@ def test_rewards_from_exported_rows_and_many_threads(exercises, tmp_path):
 
     with ThreadPoolExecutor(8) as threads:
         found = list(threads.map(verl, cases * 3))
-    assert [each["score"] for each in found] == [1.0, 0.0, 0.0, 0.0, 0.0] * 3
-    assert {tuple(each) for each in found} == {("score", "passed", "correct", "judged")}
+    assert [row["score"] for row in found] == [1.0, 0.0, 0.0, 0.0, 0.0] * 3
+    assert {tuple(row) for row in found} == {("score", "passed", "correct", "judged")}
+
+
+def test_a_slow_exercise_earns_nothing_in_disguise_but_a_change_that_is_right_earns_half(exercises):
+    _, _, speed = exercises
+    disguised = speed.source.replace("relu_kernel", "fast").replace("    return out", "    pass\n    return out")
+    truth = str(GroundTruth.of(speed, load_op("relu")))
+    assert rewards.trl_reward([disguised, speed.solution], [truth] * 2) == [0.0, 0.5]
+
+
+def test_a_grader_that_cannot_work_raises_but_one_reply_cannot_stop_training(exercises, monkeypatch):
+    _, debug, _ = exercises
+    truth, failing = str(GroundTruth.of(debug, load_op("relu"))), {b"breaks it"}
+
+    def grade_all(candidates, *options):
+        outcomes = [api.Outcome.ERROR if one.source in failing else api.Outcome.PASS for one in candidates]
+        return [api.Verdict("relu", None, outcome, "it broke", correct=outcome == "pass") for outcome in outcomes]
+
+    monkeypatch.setattr(api, "grade_all", grade_all)
+    with pytest.warns(UserWarning, match="it broke"):
+        assert rewards.compute_score("", "breaks it", truth) == {"score": 0, "passed": 0, "correct": 0, "judged": 0}
+    failing.add(load_op("relu").source.encode())
+    with pytest.raises(api.InternalError, match="it broke"):
+        rewards.trl_reward(["breaks it"], [truth])
+
+
+def test_the_reward_processes_of_a_trainer_share_the_cores(exercises, monkeypatch):
+    _, debug, _ = exercises
+    truth, widths = str(GroundTruth.of(debug, load_op("relu"))), []
+    monkeypatch.setattr("triton_mutate.grader.batch.pool.usable_cores", lambda: 64)
+    monkeypatch.setattr(api, "_pools", {})
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    assert rewards.compute_score("", debug.solution, truth)["score"] == 1
+    rewards.trl_reward([], [])
+    monkeypatch.setenv("TRITON_MUTATE_JOBS", "3")
+    rewards.trl_reward([], [])
+    for pool in api._pools.values():
+        widths.append(pool.width)
+        pool.close()
+    assert widths == [8, 16, 3]
+
+
+def test_a_ray_worker_that_is_given_another_gpu_lets_go_of_the_first(monkeypatch):
+    monkeypatch.setattr(ray_pool, "Pool", lambda *args, **options: Mock())
+    monkeypatch.setattr(ray_pool, "_pools", {})
+    pools = []
+    for gpu in "001":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpu)
+        pools.append(ray_pool._pool(api.Settings(api.Device.CUDA)))
+    assert pools[0] is pools[1] is not pools[2]
+    assert (pools[0].close.called, pools[2].close.called) == (True, False)
 
 
 def test_a_dataset_cannot_have_code_run_outside_the_sandbox(tmp_path, monkeypatch):
@@ -195,7 +323,7 @@ def test_workers_that_die_while_idle_are_no_candidates_fault():
                 wait_for(lambda pid=pid: not is_running(pid))
 
 
-def test_the_reward_scale(monkeypatch):
+def test_the_reward_scale():
     def verdict(outcome, ratio=None, correct=True):
         return api.Verdict(
             "relu",
@@ -213,11 +341,8 @@ def test_the_reward_scale(monkeypatch):
         verdict("pass", 0.99),
         verdict("pass", 0.1),
     ]
-    assert [rewards.score(each) for each in ladder] == [0.0, 0.5, 1.0, 1.0, 1.5]
-    monkeypatch.setattr(api, "grade_all", lambda *_: [verdict("error", correct=False)])
-    truth = json.dumps({"version": 1, "op": "relu", "task": "debug", "digest": ""})
-    assert rewards.trl_reward([""], [truth]) == [None]
-    assert rewards.compute_score("", "", truth) == {"score": 0.25, "passed": 0.0, "correct": 0.0, "judged": 0.0}
+    assert [rewards.score(rung) for rung in ladder] == [0.0, 0.5, 1.0, 1.0, 1.5]
+    assert [rewards.score(verdict(outcome, correct=False)) for outcome in ("unverified", "error")] == [0.0, 0.0]
 
 
 @pytest.mark.slow

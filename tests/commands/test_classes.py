@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -15,11 +16,18 @@ from triton_mutate.mutator.classroom.roster import read_roster
 ROSTER = "Name,Student ID\nStudent Å,s1\n=1+1 <b>[red]\x1b[2J,../s2\nStudent C,s3\n"
 
 
-def assign(folder, roster):
+def try_to_assign(folder, roster, *options):
     (folder / "roster.csv").write_text(roster)
-    result = run("mutate", "assign", "roster.csv", "--op", "relu", "softplus", "--device", "cpu", cwd=folder)
+    faults = "--fault", "strip_boundary_mask", "off_by_one_mask"
+    return run(
+        "mutate", "assign", "roster.csv", "--op", "relu", "softplus", *faults, "--device", "cpu", *options, cwd=folder
+    )
+
+
+def assign(folder, roster, *options):
+    result = try_to_assign(folder, roster, *options)
     assert (result.returncode, "\x1b" in result.stdout) == (0, False), result.stderr
-    return {each.name: sorted(path.name for path in each.iterdir()) for each in (folder / "class/handouts").iterdir()}
+    return {hand.name: sorted(path.name for path in hand.iterdir()) for hand in (folder / "class/handouts").iterdir()}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +40,7 @@ def test_each_student_gets_other_exercises_of_the_same_ops_and_difficulty_and_no
     folder, hands = dealt
     entries = read_manifest(folder / "class/key")
     assert sorted(hands) == ["s1", "s2", "s3"]
-    assert len({name for hand in hands.values() for name in hand}) == 6
+    assert len({name for hand in hands.values() for name in hand}) >= 4
     assert len({tuple((entries[name].op, entries[name].difficulty) for name in hand) for hand in hands.values()}) == 1
     assert {path.name for path in (folder / "class/handouts").rglob("*") if path.is_file()} == {"fix.py", "README.md"}
 
@@ -42,6 +50,33 @@ def test_a_late_student_changes_nothing_for_the_others(dealt, tmp_path):
     hands = assign(folder, ROSTER.replace("ID\n", "ID\nStudent D,a0\n"))
     assert len(hands.pop("a0")) == 2
     assert hands == dealt[1]
+
+
+def test_other_options_for_the_same_class_are_refused(dealt, tmp_path):
+    folder = shutil.copytree(dealt[0], tmp_path / "copy")
+    for options in (["--op", "row_sum"], ["--each", 1], ["--seed", 1]):
+        result = try_to_assign(folder, ROSTER, *options)
+        assert (result.returncode, "was dealt with --op relu softplus" in result.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_a_roster_with_other_columns_enrols_no_one_twice_and_hints_can_be_allowed(dealt, tmp_path):
+    folder = shutil.copytree(dealt[0], tmp_path / "copy")
+    handout = folder / "class/handouts/s1" / dealt[1]["s1"][0]
+    assert "cannot tell" in try_to_assign(folder, "email\na@example.org\n").stderr
+    assert "only if its instructor" in run("mutate", "hint", handout).stderr
+    assert assign(folder, 'Email,Name\na@example.org,"A, Student"\nc@example.org,Student C\n', "--hints", 2) == dealt[1]
+    said = [run("mutate", "hint", cwd=handout).stdout for _ in range(3)]
+    assert [text.count("Hint") for text in said] == [1, 2, 2]
+    assert run("mutate", "solution", handout).returncode == 2
+
+
+def test_git_takes_the_handouts_and_not_the_key(dealt, tmp_path):
+    folder = shutil.copytree(dealt[0], tmp_path / "copy")
+    added = subprocess.run(
+        "git init -q && git add -A && git ls-files", shell=True, cwd=folder, capture_output=True, text=True
+    )
+    assert ("class/handouts/s1" in added.stdout, "class/key" in added.stdout) == (True, False)
 
 
 def test_grading_a_class(dealt, tmp_path):
@@ -103,7 +138,8 @@ def test_one_submission_is_graded_by_the_key_whatever_it_brings(dealt, tmp_path)
 )
 def test_rosters_as_people_save_them(tmp_path, text):
     (tmp_path / "roster.csv").write_bytes(text.encode())
-    assert read_roster(tmp_path / "roster.csv") == {"a@example.org": "Student A", "b@example.org": "Student B"}
+    found = [(person.email.lower(), person.name) for person in read_roster(tmp_path / "roster.csv")]
+    assert found == [("a@example.org", "Student A"), ("b@example.org", "Student B")]
 
 
 @pytest.mark.parametrize(

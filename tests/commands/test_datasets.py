@@ -1,18 +1,15 @@
 """`mutate export` and `mutate solve`."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
-import threading
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pyarrow.parquet
 import pytest
-from support import generate, rows, run, wait_for
+from support import chat_reply, chat_server, generate, read_jsonl, rows, run, solve, wait_for
 
 from triton_mutate import api
 from triton_mutate.grader.formats.manifest import read_manifest
@@ -89,61 +86,98 @@ def test_an_export_replaces_only_an_earlier_one(folder, tmp_path):
     assert out.read_text() == "mine"
 
 
+def test_a_familys_split_is_the_same_in_any_pool_and_an_empty_split_is_named(folder, tmp_path):
+    (tmp_path / "small").mkdir()
+    lines = (folder / "manifest.jsonl").read_text().splitlines(keepends=True)
+    (tmp_path / "small/manifest.jsonl").write_text("".join(line for line in lines if '"op":"softmax_row"' not in line))
+    arguments = "mutate", "export", "--format", "trl", "--exercises", "small", "--out", "small/all.jsonl"
+    assert "The test split is empty" in run(*arguments, cwd=tmp_path).stderr
+    small, grown = (
+        {(row["op"], row["split"]) for row in found}
+        for found in (read_jsonl(tmp_path / "small/all.jsonl"), export(folder, "trl", tmp_path / "all.jsonl"))
+    )
+    assert small < grown
+    assert "the test split is empty" in run(*arguments, "--split", "test", cwd=tmp_path).stderr
+
+
+def test_rows_that_need_a_gpu_are_pointed_out_and_can_be_left_out(tmp_path):
+    generate(tmp_path, "--op", "relu", "--fault", "strip_boundary_mask", "shrink_tile", "--count", 2)
+    arguments = "mutate", "export", "--format", "verl", "--exercises", tmp_path, "--out", tmp_path / "rows.jsonl"
+    assert "1 rows are speed tasks" in run(*arguments).stderr
+    assert "speed tasks" not in run(*arguments, "--task", "debug", "recompile").stderr
+    assert [row["extra_info"]["task"] for row in read_jsonl(tmp_path / "rows.jsonl")] == ["debug"]
+
+
+def entry_of(folder, request):
+    return next(entry for entry in read_manifest(folder).values() if entry.source in request["messages"][1]["content"])
+
+
 @pytest.fixture
 def server(folder):
     """A model that hands the code back at first, and repairs only `relu` once it has had feedback."""
-    entries, requests = read_manifest(folder).values(), []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
-            requests.append((self.headers["Authorization"], messages))
-            entry = next(each for each in entries if each.source in messages[1]["content"])
-            code = entry.solution if entry.op == "relu" and len(messages) > 2 else entry.source
-            reply = {"model": "served", "choices": [{"message": {"role": "assistant", "content": f"```\n{code}```"}}]}
-            is_known = self.path.startswith("/v1/")
-            self.send_response(200 if is_known else 401)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(reply if is_known else {"error": self.headers["Authorization"]}).encode())
+    def answer(request):
+        if not request["path"].startswith("/v1/chat"):
+            return 401, {"error": request["key"]}
+        entry = entry_of(folder, request)
+        return f"```\n{entry.solution if entry.op == 'relu' and len(request['messages']) > 2 else entry.source}```"
 
-        def log_message(self, *args):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        threading.Thread(target=http.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{http.server_port}", requests
-        http.shutdown()
-
-
-def solve(folder, url, out, *options, model="any"):
-    environment = os.environ | {"OPENAI_API_KEY": "sk-not-a-real-key", "NO_PROXY": "127.0.0.1"}
-    arguments = "--base-url", url, "--model", model, "--exercises", folder, "--out", out, "--device", "cpu"
-    return run("mutate", "solve", *arguments, *options, env=environment)
+    with chat_server(answer) as started:
+        yield started
 
 
 def test_solve(folder, server, tmp_path):
     (url, requests), out = server, tmp_path / "episodes.jsonl"
-    found = rows(solve(folder, f"{url}/v1", out, "--json"))
+    found = rows(solve(folder, url, out, "--json"))
     assert {
         (row["op"] == "relu", row["verdict"], row["attempts"]) for row in found if row["verdict"] != "unverified"
     } == {(True, "pass", 2), (False, "fail", 3)}
-    last = max((messages for _, messages in requests), key=len)
-    assert [each["role"] for each in last] == ["system", "user", "assistant", "user", "assistant", "user"]
+    last = max((request["messages"] for request in requests), key=len)
+    assert [message["role"] for message in last] == ["system", "user", "assistant", "user", "assistant", "user"]
     assert "fail (" in last[3]["content"]
     assert "same as an earlier attempt" in last[5]["content"]
-    assert {key for key, _ in requests} == {"Bearer sk-not-a-real-key"}
+    assert {request["key"] for request in requests} == {"Bearer sk-not-a-real-key"}
     episode = json.loads(out.read_text().partition("\n")[0])
-    assert [each["role"] for each in episode["messages"]] == ["system", "user", "assistant"]
+    assert [message["role"] for message in episode["messages"]] == ["system", "user", "assistant"]
     assert episode["metadata"].keys() >= {"provider", "model", "gateway", "task_id", "category", "validation_score"}
 
     requests.clear()
-    table = solve(folder, f"{url}/v1", out).stdout
+    table = solve(folder, url, out).stdout
     assert (requests, len(out.read_text().splitlines())) == ([], 12)
     assert all(part in table for part in ("Fault", "Op", "Difficulty", "100%", "strip_boundary_mask"))
     refused = solve(folder, f"{url}/wrong", out, model="other")
     assert (refused.returncode, len(out.read_text().splitlines())) == (4, 12)
     assert "sk-not" not in refused.stderr + out.read_text()
+
+
+@pytest.mark.slow
+def test_solve_asks_again_with_other_settings_but_only_grades_again_with_another_grader(folder, tmp_path):
+    out = tmp_path / "episodes.jsonl"
+    with chat_server(lambda request: "No idea.") as (url, requests), chat_server(lambda request: "") as (other, more):
+        for server, options, asked, episodes in [
+            (url, [], 1, 1),
+            (url, ["--max-tokens", 9], 2, 2),
+            (url, ["--temperature", 0], 3, 3),
+            (other, [], 4, 4),
+            (url, ["--timeout", 50], 4, 4),
+        ]:
+            assert len(rows(solve(folder, server, out, "--count", 1, "--repairs", 0, "--json", *options))) == 1
+            assert (len(requests + more), len(read_jsonl(out))) == (asked, episodes)
+
+
+def test_solve_does_not_blame_the_model_for_a_limit_and_drops_no_exercise(folder, tmp_path):
+    def answer(request):
+        if "max_tokens" in request:
+            return 400, {"error": {"message": "Unsupported parameter: use 'max_completion_tokens' instead."}}
+        if len(request["messages"]) > 2:
+            return 400, {"error": {"message": "This model's maximum context length is 900 tokens."}}
+        return (200, chat_reply("Let me thi", "length")) if entry_of(folder, request).op == "relu" else "No idea."
+
+    with chat_server(answer) as (url, _):
+        result = solve(folder, url, tmp_path / "episodes.jsonl", "--max-tokens", 3, "--json")
+    assert (result.returncode, len(rows(result)), "3 replies were cut off" in result.stderr) == (0, 12, True)
+    found = {(row["op"] == "relu", row["verdict"], row["stopped_by"]) for row in rows(result)}
+    assert found == {(True, "unverified", "length"), (False, "fail", "context")}
 
 
 def test_solve_has_no_default_address():
@@ -223,4 +257,4 @@ def test_solve_against_a_real_server(folder, tmp_path):
             )
         finally:
             process.kill()
-    assert [(row["verdict"], row["attempts"]) for row in rows(result)] == [("fail", 2)] * 2, result.stderr
+    assert [(row["verdict"], row["attempts"]) for row in rows(result)] == [("unverified", 1)] * 2, result.stderr

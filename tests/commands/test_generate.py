@@ -122,6 +122,13 @@ def test_a_users_own_op(own_op, tmp_path):
     assert grade(seed / "kernel.py", "--op", seed)[0]["verdict"] == "pass"
 
 
+def test_an_own_op_works_with_a_home_that_cannot_be_written_to(own_op, tmp_path):
+    environment = os.environ | {"XDG_STATE_HOME": f"{os.devnull}/state", "TMPDIR": str(tmp_path)}
+    options = {"env": environment, "cwd": tmp_path}
+    assert run("mutate", "generate", "--op", own_op, "--count", 1, "--device", "cpu", **options).returncode == 0
+    assert run("grade", "mutants", "--device", "cpu", **options).returncode == 1
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "complaint"),
     [

@@ -101,6 +101,29 @@ def test_resuming_keeps_outcomes_only_while_the_tests_are_the_same(project):
     assert {row["status"] for row in rows(mutate_test(project, *options))} == {"killed"}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("when", ["at import", "in the test"])
+def test_resuming_keeps_no_outcome_after_a_data_file_has_changed(project, when):
+    tests, data = project / "checks/test_ops.py", project.parent / "tolerance.txt"
+    read = f"float(open({str(data)!r}).read())"
+    tolerance = f"TOLERANCE = {read}\n" if when == "at import" else ""
+    check = f"lambda a, b, **_: assert_close(a, b, rtol=0, atol={'TOLERANCE' if tolerance else read}, equal_nan=True)"
+    patch = f"assert_close = torch.testing.assert_close\ntorch.testing.assert_close = {check}\n"
+    tests.write_text(f"{tests.read_text()}\n{tolerance}{patch}")
+    options = "seeds", "--fault", "flip_sign", "--json", "--resume", "-j", 1
+
+    def statuses_and_outcomes(tolerance):
+        data.write_text(tolerance)
+        (project / f"notes-{tolerance}.log").write_text("of no concern")
+        statuses = {row["status"] for row in rows(mutate_test(project, *options))}
+        return statuses, len((project / "mutate.out/outcomes.jsonl").read_text().splitlines())
+
+    statuses, count = statuses_and_outcomes("0.01")
+    (project / "another.log").write_text("of no concern")
+    assert (statuses, count) == statuses_and_outcomes("0.01") == ({"killed"}, count)
+    assert statuses_and_outcomes("1e9") == ({"survived"}, 2 * count)
+
+
 def test_exit_codes_for_a_failing_baseline_and_for_nothing_tested(project):
     assert mutate_test(project, "absent").returncode == 2
     assert mutate_test(project, "seeds", "--", "--no-such-option").returncode == 2

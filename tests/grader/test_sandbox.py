@@ -1,13 +1,15 @@
 """The sandbox's guards, against files and a loopback server that these tests set up."""
 
+import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 
 import pytest
-from support import children, command, descendants, edited, grade_all, is_running, rows, run, wait_for
+from support import ROOT, children, command, descendants, edited, grade_all, is_running, rows, run, wait_for
 
 from triton_mutate import api
 from triton_mutate.grader.grade import Grader
@@ -71,15 +73,48 @@ def test_a_candidate_reaches_nothing_of_the_users(tmp_path, monkeypatch):
     )
 
 
-def test_with_no_sandbox_it_refuses_and_names_the_flag(tmp_path):
-    (tmp_path / "pyseccomp.py").write_text("raise RuntimeError('Unable to find libseccomp')")
+@pytest.fixture(params=["Landlock"])
+def no_sandbox(request, tmp_path):
+    """The environment of a machine that lacks something. With no Landlock, the kernel answers as gVisor does."""
+    if request.param == "libseccomp":
+        (tmp_path / "pyseccomp.py").write_text("raise RuntimeError('Unable to find libseccomp')")
+    else:
+        rule = "rules.add_rule(pyseccomp.ERRNO(errno.ENOSYS), 444)"  # landlock_create_ruleset, on every architecture
+        start = f"import errno, pyseccomp; rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW); {rule}; rules.load()"
+        (tmp_path / "sitecustomize.py").write_text(start)
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
+
+
+@pytest.mark.parametrize("no_sandbox", ["Landlock", "libseccomp"], indirect=True)
+def test_with_no_sandbox_it_refuses_and_names_the_flag(tmp_path, no_sandbox):
     (tmp_path / "fix.py").write_text(RIGHT)
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
-    refused = run("grade", tmp_path / "fix.py", "--device", "cpu", env=environment)
+    refused = run("grade", tmp_path / "fix.py", "--device", "cpu", env=no_sandbox)
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "--trusted" in refused.stderr
-    trusted = run("grade", tmp_path / "fix.py", "--device", "cpu", "--trusted", "--json", env=environment)
+    trusted = run("grade", tmp_path / "fix.py", "--device", "cpu", "--trusted", "--json", env=no_sandbox)
     assert rows(trusted)[0]["verdict"] == "pass"
+
+
+def test_with_no_sandbox_rewards_raise_unless_the_code_is_trusted(no_sandbox):
+    truth = json.dumps({"version": 1, "op": "relu", "task": "debug", "digest": ""})
+    script = f"from triton_mutate import rewards; print(rewards.compute_score('', {RIGHT!r}, {truth!r})['score'])"
+    refused, trusted = (
+        subprocess.run([sys.executable, "-c", script], env=no_sandbox | more, capture_output=True, text=True)
+        for more in ({}, {"TRITON_MUTATE_TRUSTED": "1"})
+    )
+    assert (refused.returncode, "set TRITON_MUTATE_TRUSTED=1" in refused.stderr, trusted.stdout) == (1, True, "1.0\n")
+
+
+def test_with_no_sandbox_built_in_seeds_and_ones_own_edits_run_and_that_is_said_once(tmp_path, no_sandbox):
+    options = {"env": no_sandbox, "cwd": tmp_path}
+    course = shutil.copytree(ROOT / "tests/stored/first_release/course", tmp_path / "course")
+    generated = run("mutate", "generate", "--op", "relu", "--count", 1, "--device", "cpu", **options)
+    trained = run("mutate", "train", "--dir", course, "--device", "cpu", input="q", **options)
+    for result in (generated, trained):
+        assert (result.returncode, (result.stdout + result.stderr).count("There is no sandbox")) == (0, 1)
+    assert "FAIL out_of_bounds" in trained.stdout
+    others = run("mutate", "generate", "--op", ROOT / "docs/examples/leaky_relu", "--device", "cpu", **options)
+    assert (others.returncode, "--trusted" in others.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

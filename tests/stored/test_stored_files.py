@@ -108,7 +108,7 @@ def test_a_class_is_marked_again_with_a_note_and_takes_a_late_student(old):
 def test_a_batchs_verdicts_are_graded_again(old):
     found = grade("replies.jsonl", "--exercises", "pool", "-j", 1, cwd=old)
     assert [(row["verdict"], NEWER in row["note"]) for row in found] == [("pass", True), ("fail", True)]
-    assert [row["verdict"] for row in read_jsonl(old / "replies.verdicts.jsonl")][-2:] == ["pass", "fail"]
+    assert [row["verdict"] for row in read_jsonl(old / "replies.verdicts.jsonl")] == ["pass", "fail"]
 
 
 def test_an_export_is_known_as_ours_and_keeps_its_splits(old):

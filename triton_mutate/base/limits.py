@@ -4,6 +4,7 @@ TIMEOUT_SECONDS = 60.0
 SOURCE_BYTES = 2**20
 REPLY_CHARACTERS = 2**18  # code is looked for in this much of the end of a reply, so it is never too large
 ROW_CHARACTERS = 2**24  # of a file of replies
+UPLOAD_BYTES = 2**26  # one student's zip, unpacked
 IR_CHARACTERS = 2**22
 MESSAGE_CHARACTERS = 2000
 REPLY_BYTES = 2**26

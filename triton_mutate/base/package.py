@@ -1,5 +1,6 @@
 """Where this package's own files lie. In a checkout, three of its folders stand beside it and not within it."""
 
+import hashlib
 import importlib.util
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,12 @@ def folder_of(name: str) -> Path:
     spec = importlib.util.find_spec(f"triton_mutate.{name}")
     assert spec and spec.origin
     return Path(spec.origin).parent
+
+
+def digest(*names: str) -> str:
+    """Of the code of these subpackages, so that results which other code gave are not taken for current."""
+    files = (file for name in names for file in sorted(folder_of(name).rglob("*.py")))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def all_folders() -> set[Path]:

@@ -5,6 +5,7 @@ import ctypes
 import mmap
 import os
 import signal
+import time
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
@@ -21,13 +22,27 @@ def usable_cores() -> int:
 
 
 def own_memory() -> tuple[int, int]:
-    """The bytes that this process has mapped, and those of them that are resident."""
-    mapped, resident = map(int, Path("/proc/self/statm").read_text().split()[:2])
+    return memory_of("self")
+
+
+def memory_of(process: int | str) -> tuple[int, int]:
+    """The bytes that a process has mapped, and those of them that are resident."""
+    mapped, resident = map(int, Path(f"/proc/{process}/statm").read_text().split()[:2])
     return mapped * mmap.PAGESIZE, resident * mmap.PAGESIZE
 
 
 def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def ends_within(child: int, seconds: float) -> bool:
+    """Whether a forked child ends by itself. Its exit status is left for `kill_group` to collect."""
+    end = time.monotonic() + seconds
+    while not os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if time.monotonic() > end:
+            return False
+        time.sleep(0.005)
+    return True
 
 
 def kill_group(child: int) -> int:

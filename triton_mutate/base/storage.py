@@ -1,10 +1,12 @@
 """How the product keeps files: each with a format version, and never half written."""
 
+import contextlib
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 import msgspec
 
@@ -19,17 +21,20 @@ class _Versioned(msgspec.Struct):
 
 
 class Journal(Generic[Row]):
-    """JSON lines that only grow, so that a run can resume. After a kill or on a full disk, a row is whole or absent."""
+    """JSON lines that a run adds to, and can resume from. After a kill or on a full disk, a row is whole or absent."""
 
     def __init__(self, path: Path, kind: type[Row], version: int, migrate: Migration | None = None) -> None:
         self.path, self._kind, self._version, self._migrate = path, kind, version, migrate
 
     def __iter__(self) -> Iterator[Row]:
+        if is_stream(self.path):
+            return iter(())
         return read_rows(self.path, self._kind, self._version, self._migrate, may_be_torn=True)
 
     def append(self, row: Row) -> None:
-        with self.path.open("ab+", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        if is_stream(self.path):
+            return write_atomically(self.path, msgspec.json.encode(row) + b"\n")
+        with self._locked() as file:
             size = file.seek(0, os.SEEK_END)
             if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
                 last = self.path.read_bytes().rpartition(b"\n")[2]
@@ -40,6 +45,28 @@ class Journal(Generic[Row]):
             line = msgspec.json.encode(row) + b"\n"
             while line:
                 line = line[file.write(line) :]
+
+    def keep_last(self, subject: Callable[[Row], Hashable], wanted: Callable[[Row], bool] = lambda row: True) -> None:
+        """Of the rows about each subject keep only the last, and that only if it is wanted."""
+        if is_stream(self.path):
+            return
+        with self._locked():
+            last, count = {}, 0
+            for row in self:
+                count += 1
+                if wanted(row):
+                    last[subject(row)] = msgspec.json.encode(row) + b"\n"
+            if len(last) < count:
+                write_atomically(self.path, b"".join(last.values()))
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[IO[bytes]]:
+        while True:
+            with self.path.open("ab+", buffering=0) as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if os.path.samestat(os.fstat(file.fileno()), self.path.stat()):  # or it was replaced meanwhile
+                    yield file
+                    return
 
 
 def _is_torn(line: bytes) -> bool:
@@ -90,14 +117,34 @@ def decode(text: str, kind: type[Row], version: int, where: str, migrate: Migrat
         raise UsageError(f"{where} is not as version {found} has it: {error!r}") from None
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe, a device or an open descriptor such as /dev/stdout. It can be added to, but not read back or replaced."""
+    is_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return is_descriptor or path.is_fifo() or path.is_char_device()
+
+
 def write_atomically(path: Path, content: bytes) -> None:
-    """Leave the old file or the new one, whatever happens."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    """Leave the old file or the new one, whatever happens. Its mode and links to it are kept.
+
+    A file with hard links has to be written in place, which starts only once the disk has shown that it has room.
+    """
+    if is_stream(path):
+        with path.open("ab") as stream:
+            stream.write(content)
+        return
+    path = Path(os.path.realpath(path))
+    partial = path.with_name(f".{path.name[:100]}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, partial)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        if path.exists() and path.stat().st_nlink > 1:
+            partial.unlink()
+            path.write_bytes(content)
+        else:
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """Shows verdicts to a person."""
 
 import textwrap
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from rich.text import Text
 
 from triton_mutate.base.text import printable
 from triton_mutate.cli.terminal import print_table
-from triton_mutate.grader.formats.reports import Mark
+from triton_mutate.grader.formats.reports import Mark, by_student
 from triton_mutate.grader.grade import Result
 from triton_mutate.grader.verdict import Outcome, Reason, Verdict
 
@@ -68,8 +67,8 @@ class Display:
             shapes = sorted(verdict.speed.shapes, key=lambda shape: shape.seed_us / shape.candidate_us)
             self.row("shapes", f"{len(shapes)} timed; the geometric mean is {verdict.speed.ratio:.3f}× the seed's time")
             worst = (
-                f"{each.candidate_us / each.seed_us:.2f}× ({each.candidate_us:.1f} µs) {each.case}"
-                for each in shapes[:_WORST_SHAPES]
+                f"{shape.candidate_us / shape.seed_us:.2f}× ({shape.candidate_us:.1f} µs) {shape.case}"
+                for shape in shapes[:_WORST_SHAPES]
             )
             self.row("worst", "\n".join(worst))
         self.row("skipped", ", ".join(f"{count} {why}" for why, count in (result.skipped or {}).items()))
@@ -80,19 +79,15 @@ class Display:
         if explain:
             self._compiled(result)
 
-    def summary(self, marks: Sequence[Mark], kept_in: Path | None) -> None:
-        by_student: dict[str, Counter[Outcome]] = defaultdict(Counter)
-        for mark in marks:
-            by_student[mark.student][mark.verdict.verdict] += 1
+    def summary(self, marks: Sequence[Mark], kept_in: Sequence[Path]) -> None:
+        def counts(marks: Sequence[Mark]) -> list[int]:
+            return [sum(mark.verdict.verdict is outcome for mark in marks) for outcome in Outcome]
+
         self.console.print()
-        if any(by_student):
-            print_table(
-                ["Student", *Outcome],
-                [(name, *(counts[each] for each in Outcome)) for name, counts in by_student.items()],
-            )
-        total = sum(by_student.values(), Counter())
-        counts = ", ".join(f"{total[each]} {each}" for each in Outcome)
-        self.console.print(Text(printable(counts + (f"; kept in {kept_in}" if kept_in else ""))))
+        if students := [(student, *counts(group)) for student, group in by_student(marks) if student.folder]:
+            print_table(["Student", *Outcome], students)
+        totals = ", ".join(f"{count} {outcome}" for count, outcome in zip(counts(marks), Outcome, strict=True))
+        self.console.print(Text(printable(totals + f"; kept in {', '.join(map(str, kept_in))}" * bool(kept_in))))
 
     def row(self, label: str, text: str | None) -> None:
         width = max(self.console.width - _INDENT, 40)
@@ -121,17 +116,17 @@ class Display:
         self.row("missing", result.unexplained)
         rows = [
             (
-                f"{each.side} {number}",
-                f"{each.shared_memory / 1024:.3g} KiB",
-                each.registers,
-                f"{each.spilled_bytes} B",
-                each.load_width,
-                each.stages,
-                each.tensor_cores,
+                f"{kernel.side} {number}",
+                f"{kernel.shared_memory / 1024:.3g} KiB",
+                kernel.registers,
+                f"{kernel.spilled_bytes} B",
+                kernel.load_width,
+                kernel.stages,
+                kernel.tensor_cores,
             )
-            for number, each in enumerate(compiled, 1)
+            for number, kernel in enumerate(compiled, 1)
         ]
         print_table(["", "Shared", "Regs", "Spills", "Loads", "Stages", "Tensor cores"], rows)
         self.console.print()
-        for number, each in enumerate(compiled, 1):
-            self.row(str(number), f"{each.kernel}: {each.config}")
+        for number, kernel in enumerate(compiled, 1):
+            self.row(str(number), f"{kernel.kernel}: {kernel.config}")

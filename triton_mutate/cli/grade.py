@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from triton_mutate.base.errors import UsageError
+from triton_mutate.base.outputs import check_distinct
+from triton_mutate.base.storage import write_atomically
 from triton_mutate.base.text import printable
 from triton_mutate.cli import options, terminal
-from triton_mutate.grader.formats.paths import files_of, is_replies
+from triton_mutate.grader.formats.paths import files_of, is_replies, is_submission, is_verdicts, verdicts_of
+from triton_mutate.grader.formats.reports import REPORTS, check_report, without_score, write_report
 from triton_mutate.grader.sandbox.workers import ForkServer
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Outcome, Task
 
 if TYPE_CHECKING:
     from triton_mutate.grader.batch.inputs import Inputs
-    from triton_mutate.grader.batch.stream import Item
+    from triton_mutate.grader.batch.stream import Item, Label
     from triton_mutate.grader.grade import Result
 
 _WORST_FIRST = (4, 2, 1, 3, 0)
@@ -40,11 +43,23 @@ class _Details:
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
+    def check(self, files: int, is_batch: bool) -> None:
+        if self and (is_batch or (files > 1 and (self.repro or self.dump_ir))):
+            raise UsageError(
+                "--explain and --shapes take Python files and no --out or --ray; --repro and --dump-ir take one file"
+            )
+        if self.tags and not self.shapes:
+            raise UsageError("--tag goes with --shapes")
+        if self.repro:
+            from triton_mutate.grader.feedback.reproducer import check_script_output
+
+            check_script_output(self.repro)
+
 
 def _parse_reports(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, Path]]:
     reports = [(kind.lower(), Path(file)) for kind, _, file in (value.partition("=") for value in values)]
-    if not all(kind in ("csv", "junit", "gradescope") and file.name for kind, file in reports):
-        raise click.BadParameter("write csv=FILE, junit=FILE or gradescope=FILE")
+    if not all(kind in REPORTS and file.name for kind, file in reports):
+        raise click.BadParameter(f"write KIND=FILE, where KIND is one of {', '.join(REPORTS)}")
     return reports
 
 
@@ -54,7 +69,7 @@ def _parse_reports(context: click.Context, option: click.Parameter, values: tupl
     nargs=-1,
     required=True,
     type=click.Path(path_type=Path, readable=False),
-    metavar="FILE|DIR|REPLIES.jsonl...",
+    metavar="FILE|DIR|ZIP|REPLIES.jsonl...",
 )
 @click.option("--op", metavar="OP", help="The op's name or folder, if the file does not say.")
 @options.task("The task, whatever the file says.")
@@ -63,6 +78,7 @@ def _parse_reports(context: click.Context, option: click.Parameter, values: tupl
     type=options.FOLDER,
     help="The exercises that replies or submissions answer.  [default for replies: mutants]",
 )
+@click.option("--student", metavar="ID", help="Whose work this is, in the class that --exercises names.")
 @options.settings
 @click.option("--explain", is_flag=True, help="Show what the compiler made of it, beside the seed. Needs no GPU.")
 @click.option("--dump-ir", type=options.FOLDER, help="Write its TTIR, TTGIR and PTX to this folder.")
@@ -75,7 +91,7 @@ def _parse_reports(context: click.Context, option: click.Parameter, values: tupl
     multiple=True,
     metavar="KIND=FILE",
     callback=_parse_reports,
-    help="Also write csv, junit or gradescope results.",
+    help="Also write csv, canvas, moodle, gradescope or junit results. May be repeated.",
 )
 @click.option(
     "--out",
@@ -91,6 +107,7 @@ def main(
     op: str | None,
     task: Task | None,
     exercises: Path | None,
+    student: str | None,
     settings: Settings,
     reports: list[tuple[str, Path]],
     out: Path | None,
@@ -105,63 +122,103 @@ def main(
 
     Exit codes: 0 pass, 1 fail, 2 bad usage, 3 unverified, 4 the grader itself failed.
     """
-    details, replies = _Details(**detail_options), [path for path in paths if is_replies(path)]
-    files = [file for path in paths for file in files_of(path)]
-    out = out or (replies[0].with_suffix(".verdicts.jsonl") if replies else None)
-    written = {file.resolve() for file in (out, details.repro, *(file for _, file in reports)) if file}
-    if clashes := written & {file.resolve() for file in (*files, *filter(None, [details.shapes]))}:
-        raise UsageError(f"{clashes.pop()} is one of the inputs, and would be overwritten")
-    if details and (out or ray or (len(files) > 1 and (details.repro or details.dump_ir))):
-        raise UsageError(
-            "--explain and --shapes take Python files and no --out or --ray; --repro and --dump-ir take one file"
-        )
-    if details.tags and not details.shapes:
-        raise UsageError("--tag goes with --shapes")
-    is_batch = not details and bool(out or ray or jobs or len(files) >= _WORTH_A_POOL)
-
+    details, paths = _Details(**detail_options), _without_verdicts(paths)
+    for_gradescope = [file for kind, file in reports if kind == "gradescope"]
+    for kind, file in reports:
+        check_report(kind, file)
     with ExitStack() as stack:
+        stack.enter_context(_no_score_on_failure(for_gradescope))
+        is_one_students = bool(student or for_gradescope)
+        submissions = [path for path in paths if is_submission(path, exercises, is_one_students)]
+        files = [file for path in paths if path not in submissions for file in files_of(path)]
+        replies = [path for path in paths if is_replies(path)]
+        details.check(len(files) + len(submissions), is_batch=bool(out or replies or ray))
+        check_distinct(out, details.repro, *(file for _, file in reports))
+        if details.repro and details.repro.resolve() in map(Path.resolve, files):
+            raise UsageError(f"{details.repro} is one of the inputs, and would be overwritten")
+        if not submissions and any(kind in ("canvas", "moodle") for kind, _ in reports):
+            raise UsageError("a gradebook needs a class's work, and --exercises with its key")
+        is_many = len(files) >= _WORTH_A_POOL or (submissions and not is_one_students)
+        is_batch = not details and bool(out or replies or ray or jobs or is_many)
+
         # Importing torch takes most of the time, so that starts before anything else is imported here.
         fork_server = None if is_batch else stack.enter_context(closing(ForkServer(sandboxed=not settings.trusted)))
-        from triton_mutate.cli.display import Display
         from triton_mutate.grader.batch.inputs import Inputs
+        from triton_mutate.grader.batch.kept import KeptVerdicts
         from triton_mutate.grader.batch.ray_pool import open_pool
         from triton_mutate.grader.batch.stream import grade_stream
 
-        inputs = Inputs(paths, op, task, exercises)
+        inputs = Inputs(paths, op, task, exercises, student, bool(for_gradescope))
+        kept = {file: KeptVerdicts(file) for file in ([out] if out else map(verdicts_of, replies))}
         if fork_server:
             graded = _one_by_one(settings, fork_server, list(inputs), details, diagnose=not as_json)
             results: Iterator[tuple[Item, Result]] = stack.enter_context(closing(graded))
         else:
+
+            def kept_in(label: "Label") -> KeptVerdicts | None:
+                return kept[out] if out else kept[verdicts_of(Path(label.file))] if label.row else None
+
             pool = stack.enter_context(open_pool(settings, ray, jobs))
-            results = terminal.counted(grade_stream(pool, inputs, out, in_order=not replies), "Grading", inputs.count)
-        display, marks, codes = Display(), [], set()
+            results = terminal.counted(grade_stream(pool, inputs, kept_in, not replies), "Grading", inputs.count)
+        printer = _Printer(inputs, settings, as_json, is_batch, details.explain)
+        marks, codes = [], set()
         for item, result in results:
             codes.add(terminal.USAGE_EXIT_CODE if item.problem else result.verdict.verdict.exit_code)
             if reports or not as_json:
                 marks.append(item.mark(result.verdict))
-            if item.problem:
-                terminal.print_error(item.problem)
-            if as_json and (not item.problem or item.label.row):
-                terminal.print_json({**item.label.to_json(), **result.to_json(details.explain)})
-            elif not item.problem and (is_batch or item.label.student or not item.candidate):
-                display.line(result.verdict, str(item.label))
-            elif item.candidate:
-                display.result(
-                    result,
-                    str(item.label),
-                    item.candidate.source,
-                    _command(str(item.label), inputs, settings),
-                    details.explain,
-                )
-    if not codes:
-        raise UsageError("there is nothing to grade")
+            printer.show(item, result)
+        if not codes:
+            raise UsageError("there is nothing to grade")
+    for verdicts in kept.values():
+        verdicts.tidy()
+    for left_out in inputs.left_out:
+        click.echo(left_out, err=True)
     if len(marks) > 1 and not as_json:
-        display.summary(marks, out)
-    if reports:
-        from triton_mutate.grader.formats.reports import write_reports
-
-        write_reports(marks, reports)
+        printer.display.summary(marks, list(kept))
+    for kind, file in reports:
+        write_report(kind, file, marks, inputs.left_out)
     sys.exit(min(codes, key=_WORST_FIRST.index))
+
+
+def _without_verdicts(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Each path once. `grade *.jsonl` also names the verdicts of an earlier run, which are no replies."""
+    distinct = {path.resolve() if is_replies(path) else index: path for index, path in enumerate(paths)}.values()
+    skipped = [path for path in distinct if is_replies(path) and path.is_file() and is_verdicts(path)]
+    for path in skipped:
+        click.echo(printable(f"Left out {path}: it holds verdicts, not replies"), err=True)
+    return tuple(path for path in distinct if path not in skipped)
+
+
+@contextmanager
+def _no_score_on_failure(results: list[Path]) -> Iterator[None]:
+    """Gradescope needs its results whatever happens."""
+    try:
+        yield
+    except Exception as error:
+        for file in results:
+            write_atomically(file, without_score(error).encode())
+        raise
+
+
+class _Printer:
+    def __init__(self, inputs: "Inputs", settings: Settings, as_json: bool, briefly: bool, explain: bool) -> None:
+        from triton_mutate.cli.display import Display
+
+        self.display = Display()
+        self._inputs, self._settings = inputs, settings
+        self._as_json, self._briefly, self._explain = as_json, briefly, explain
+
+    def show(self, item: "Item", result: "Result") -> None:
+        name = str(item.label)
+        if item.problem:
+            terminal.print_error(item.problem)
+        if self._as_json and (not item.problem or item.label.row):
+            terminal.print_json({**item.label.to_json(), **result.to_json(self._explain)})
+        elif item.candidate and not self._briefly and (self._explain or not item.label.student):
+            command = _command(name, self._inputs, self._settings)
+            self.display.result(result, name, item.candidate.source, command, self._explain)
+        elif not item.problem:
+            self.display.line(result.verdict, name)
 
 
 def _one_by_one(

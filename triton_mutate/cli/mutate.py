@@ -22,6 +22,7 @@ from triton_mutate.cli.commands import catalogue, datasets, generate, learn, run
         learn.hint,
         learn.solution,
         generate.assign,
+        generate.gradescope,
     ],
 )
 @click.version_option(package_name="triton-mutate")

@@ -21,10 +21,23 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
+class ListsValues(click.Command):
+    """Lets `--op a b` mean `--op a --op b`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        listing = {name for option in self.params if option.multiple for name in option.opts}
+        spelled: list[str] = []
+        for word in args:
+            if not word.startswith("-") and len(spelled) > 1 and spelled[-2] in listing and spelled[-1][:1] != "-":
+                spelled.append(spelled[-2])
+            spelled.append(word)
+        return super().parse_args(ctx, spelled)
+
+
 def together(*decorators: Decorator) -> Decorator:
     def decorate(command: Command) -> Command:
-        for each in reversed(decorators):
-            command = each(command)
+        for decorator in reversed(decorators):
+            command = decorator(command)
         return command
 
     return decorate

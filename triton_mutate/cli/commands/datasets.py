@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 import click
 
 from triton_mutate.base.errors import InternalError
+from triton_mutate.base.storage import is_stream
 from triton_mutate.base.text import printable
 from triton_mutate.cli import options, terminal
 from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.verdict import Task
 
 if TYPE_CHECKING:
     from triton_mutate.mutator.datasets.solve import Metadata
 
 
-@click.command()
+@click.command(cls=options.ListsValues)
 @click.option(
     "--format",
     "name",
@@ -27,15 +29,32 @@ if TYPE_CHECKING:
     type=click.Choice(["train", "dev", "test"], case_sensitive=False),
     help="Only this split.  [default: all, told apart by the `split` column]",
 )
+@click.option(
+    "--task",
+    "tasks",
+    multiple=True,
+    type=click.Choice(Task, case_sensitive=False),
+    metavar="TASK...",
+    help=f"Only these tasks, of {', '.join(Task)}.  [default: all]",
+)
 @options.exercises
 @terminal.reports_errors
-def export(name: str, out: Path, split: str | None, exercises: Path) -> None:
+def export(name: str, out: Path, split: str | None, tasks: tuple[Task, ...], exercises: Path) -> None:
     """Write exercises as training data."""
     from triton_mutate.grader.formats.replies import Exercises
     from triton_mutate.mutator.datasets.export import export
 
-    counts = export(Exercises(exercises), name, out, split)
-    click.echo(printable(f"Wrote {out}: " + ", ".join(f"{count} {each}" for each, count in counts.most_common())))
+    exported = export(Exercises(exercises), name, out, split, tasks)
+    counts = ", ".join(f"{count} {part}" for part, count in exported.rows.items() if count)
+    click.echo(printable(f"Wrote {out}: {counts}"), err=is_stream(out))
+    for part in (part for part, count in exported.rows.items() if not count):
+        click.echo(f"The {part} split is empty: no exercise here is of one of its families of ops.", err=True)
+    if exported.need_a_gpu:
+        click.echo(
+            f"{exported.need_a_gpu} rows are speed tasks, which cannot pass unless rewards are computed with "
+            "TRITON_MUTATE_DEVICE=cuda. `--task debug recompile` leaves them out.",
+            err=True,
+        )
 
 
 @click.command()
@@ -80,7 +99,7 @@ def solve(
     """Let a model attempt exercises, and show its pass rates by fault, op and difficulty."""
     from triton_mutate.grader.batch.pool import Pool
     from triton_mutate.grader.formats.replies import Exercises
-    from triton_mutate.mutator.datasets.solve import Interrupted, Model, Solver
+    from triton_mutate.mutator.datasets.solve import Interrupted, Limit, Model, Solver
 
     folder = Exercises(exercises)
     entries = sorted(folder.entries, key=lambda entry: entry.id[::-1])[:count]  # an id ends in a hash
@@ -93,8 +112,19 @@ def solve(
                 continue
             finished.append(details := episode.metadata)
             if as_json:
-                row = {key: getattr(details, key) for key in ("fault", "op", "difficulty", "verdict")}
+                row = {key: getattr(details, key) for key in ("fault", "op", "difficulty", "verdict", "stopped_by")}
                 terminal.print_json({"task_id": episode.task_id, **row, "attempts": len(details.attempts)})
+    if solver.others:
+        click.echo(
+            printable(
+                f"Not counted: {solver.others} episodes in {out} with another model, server, prompt or settings."
+            ),
+            err=True,
+        )
+    if cut_off := sum(episode.stopped_by is Limit.LENGTH for episode in finished):
+        click.echo(f"{cut_off} replies were cut off, and count as unverified; raise --max-tokens.", err=True)
+    if overflowed := sum(episode.stopped_by is Limit.CONTEXT for episode in finished):
+        click.echo(f"{overflowed} episodes ended early, since a repair turn did not fit the context.", err=True)
     if finished and not as_json:
         _print_rates(finished)
     if problems:
@@ -110,7 +140,8 @@ def _print_rates(episodes: list["Metadata"]) -> None:
     for heading, group in GROUPINGS.items():
         rows = []
         for name, rate in pass_rates(episodes, group).items():
-            shares = (f"{count / rate.judged:.0%}" if rate.judged else "-" for count in (rate.first_try, rate.passed))
+            pairs = (rate.first_try, rate.first_judged), (rate.passed, rate.judged)
+            shares = (f"{passed / judged:.0%}" if judged else "-" for passed, judged in pairs)
             rows.append((name, rate.judged, *shares, rate.unverified))
         terminal.print_table([heading, "Judged", "First try", "With repairs", "Unverified"], rows)
         click.echo()

@@ -1,4 +1,4 @@
-"""`mutate generate`, `mutate assign` and `mutate measure`."""
+"""`mutate generate`, `mutate assign`, `mutate gradescope` and `mutate measure`."""
 
 import shlex
 from dataclasses import replace
@@ -9,6 +9,7 @@ import click
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.text import printable
 from triton_mutate.cli import options, terminal
+from triton_mutate.cli.sandboxing import sandbox_if_possible
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 
@@ -17,20 +18,18 @@ _bugs_option = click.option(
 )
 
 
-class _ListsValues(click.Command):
-    """Lets `--op a b` mean `--op a --op b`."""
+def _for_seeds_of(ops: tuple[str, ...], settings: Settings) -> Settings:
+    from triton_mutate.grader.formats.known_ops import find_op
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        listing = {name for each in self.params if each.multiple for name in each.opts}
-        spelled: list[str] = []
-        for word in args:
-            if not word.startswith("-") and len(spelled) > 1 and spelled[-2] in listing and spelled[-1][:1] != "-":
-                spelled.append(spelled[-2])
-            spelled.append(word)
-        return super().parse_args(ctx, spelled)
+    if not all(find_op(name).built_in for name in ops):
+        return settings
+    settings, notice = sandbox_if_possible(settings)
+    if notice:
+        click.echo(printable(notice), err=True)
+    return settings
 
 
-@click.command(cls=_ListsValues)
+@click.command(cls=options.ListsValues)
 @click.option("--op", "ops", multiple=True, metavar="OP...", help="Ops, by name or by folder.")
 @click.option("--all", "everything", is_flag=True, help="Every exercise: of every op, unless --op names some.")
 @click.option("--fault", "faults", multiple=True, metavar="NAME...", help="Only these faults.")
@@ -65,6 +64,7 @@ def generate(
     from triton_mutate.mutator.exercises.generate import Selection, make_exercises
 
     read_manifest(out)  # if it is damaged, say so before the work and not after
+    settings = settings if ray else _for_seeds_of(ops, settings)
     selection = Selection(ops, faults, task, count, everything, bugs, seed)
     with terminal.progress_bar("Proving exercises") as progress:
         entries = make_exercises(selection, settings, progress, ray, jobs)
@@ -72,26 +72,37 @@ def generate(
     if count and len(written) < count:
         click.echo(f"There are only {len(written)} such exercises.", err=True)
     if as_json:
-        for each in written:
-            entry = each.entry
+        for exercise in written:
+            entry = exercise.entry
             keys = {key: getattr(entry, key) for key in ("id", "op", "fault", "task", "difficulty")}
             terminal.print_json(
-                {**keys, "path": str(each.path), "reason": entry.evidence.reason, "edited": each.edited}
+                {**keys, "path": str(exercise.path), "reason": entry.evidence.reason, "edited": exercise.edited}
             )
         return
-    rows = [(each.path, each.entry.task, each.entry.difficulty, "kept your edits" * each.edited) for each in written]
+    rows = [
+        (exercise.path, exercise.entry.task, exercise.entry.difficulty, "kept your edits" * exercise.edited)
+        for exercise in written
+    ]
     terminal.print_table(["Exercise", "Task", "Difficulty", ""], rows)
     first = printable(shlex.quote(str(written[0].path)))
     click.echo(f"\nRead an exercise's README.md, edit its fix.py, then run: grade {first}")
 
 
-@click.command(cls=_ListsValues)
+@click.command(cls=options.ListsValues)
 @click.argument("roster", type=options.FILE)
 @click.option("--op", "ops", multiple=True, required=True, metavar="OP...", help="Ops, by name or by folder.")
 @click.option(
     "--fault", "faults", multiple=True, metavar="NAME...", help="Only these faults.  [default: all debugging faults]"
 )
-@click.option("--each", type=click.IntRange(1), help="Exercises for each student.  [default: one for each op]")
+@click.option(
+    "--each", "per_student", type=click.IntRange(1), help="Exercises for each student.  [default: one for each op]"
+)
+@click.option(
+    "--hints",
+    type=click.IntRange(0, 3),
+    metavar="N",
+    help="Let students take N hints for each fault.  [default: 0, or as before]",
+)
 @click.option(
     "--out", type=options.FOLDER, default="class", show_default=True, help="The folder for key/ and handouts/."
 )
@@ -103,30 +114,58 @@ def assign(
     roster: Path,
     ops: tuple[str, ...],
     faults: tuple[str, ...],
-    each: int | None,
+    per_student: int | None,
+    hints: int | None,
     out: Path,
     bugs: int,
     seed: int,
     settings: Settings,
 ) -> None:
-    """Deal exercises to the students in ROSTER, a CSV file with a name, id or email column."""
-    from triton_mutate.mutator.classroom.assign import assign
+    """Deal exercises to the students in ROSTER, a CSV file with a name, id or email column.
+
+    A gradebook from Canvas or Moodle will do. Run it again with the same options to add late students.
+    """
+    from triton_mutate.grader.formats.assignments import Choices, read_assignments
+    from triton_mutate.grader.formats.known_ops import find_op
+    from triton_mutate.mutator.classroom.assign import assign, check_assignment
     from triton_mutate.mutator.classroom.roster import read_roster
     from triton_mutate.mutator.exercises.generate import Selection, make_exercises
+    from triton_mutate.mutator.faults import find_fault
 
-    names = read_roster(roster)
+    people = read_roster(roster)
+    op_names, fault_names = {find_op(name).name for name in ops}, {find_fault(name).name for name in faults}
+    choices = Choices(tuple(sorted(op_names)), tuple(sorted(fault_names)), per_student or len(op_names), bugs, seed)
+    check_assignment(people, choices, out)
     selection = Selection(ops, faults, None if faults else Task.DEBUG, everything=True, bugs=bugs, seed=seed)
+    settings = _for_seeds_of(ops, settings)
     with terminal.progress_bar("Proving exercises") as progress:
         entries = make_exercises(selection, settings, progress)
-    students = assign(names, entries, each or len({entry.op for entry in entries}), out, seed)
-    terminal.print_table(
-        ["Folder", "Student", "Exercises"], [(one.folder, one.name, " ".join(one.exercises)) for one in students]
-    )
+    if barren := op_names - {entry.op for entry in entries}:
+        raise UsageError(f"none of these faults gives a proven exercise for {min(barren)}")
+    students = assign(people, entries, choices, out, hints)
+    rows = [(student.folder, student.name, " ".join(student.exercises)) for student in students]
+    terminal.print_table(["Folder", "Student", "Exercises"], rows)
+    if absent := [str(student) for student in read_assignments(out / "key").students if student not in students]:
+        click.echo(printable(f"Still in the class, though not on this roster: {', '.join(absent)}"), err=True)
     advice = f"Give each student their folder in {out / 'handouts'}, and keep {out / 'key'} to yourself. Later, run:"
     click.echo(printable(f"\n{advice}\n  grade SUBMISSIONS --exercises {shlex.quote(str(out / 'key'))}"))
 
 
-@click.command(cls=_ListsValues)
+@click.command()
+@click.argument("key", type=options.FOLDER, default="class/key")
+@click.option("--out", type=options.FILE, help="The zip to write. It holds the answers.  [default: KEY/autograder.zip]")
+@click.option("--trusted", is_flag=True, help="Run students' code with no sandbox. It can then read the answers.")
+@terminal.reports_errors
+def gradescope(key: Path, out: Path | None, trusted: bool) -> None:
+    """Write Gradescope's autograder for the class whose key is KEY, by default class/key."""
+    from triton_mutate.mutator.classroom.gradescope import write_autograder
+
+    out = out or key / "autograder.zip"
+    points = write_autograder(key, out, trusted)
+    click.echo(printable(f"Wrote {out}. Upload it as the autograder of a programming assignment worth {points}."))
+
+
+@click.command(cls=options.ListsValues)
 @click.option("--op", "ops", multiple=True, metavar="OP...", help="Ops, by name or by folder.  [default: all]")
 @options.settings
 @terminal.reports_errors
@@ -134,13 +173,16 @@ def measure(ops: tuple[str, ...], settings: Settings) -> None:
     """Time an op's speed faults on this GPU and save timings.json, for machines that have no GPU."""
     from triton_mutate.grader.batch.pool import Pool
     from triton_mutate.grader.formats.known_ops import find_op
+    from triton_mutate.mutator.exercises.evidence import read_timings
     from triton_mutate.mutator.exercises.proof import save_timings
     from triton_mutate.seeds import op_names
 
     chosen = [find_op(name) for name in ops or op_names()]
-    rows = []
+    for op in chosen:
+        read_timings(op)  # a file of that name which is not ours is refused, before the work
+    settings, rows = _for_seeds_of(ops, settings), []
     with Pool(replace(settings, device=Device.CUDA)) as pool, terminal.progress_bar("Timing") as progress:
         for done, op in enumerate(chosen, 1):
-            rows += [(op.name, each.fault, f"{each.ratio:.2f}×") for each in save_timings(pool, op)]
+            rows += [(op.name, timing.fault, f"{timing.ratio:.2f}×") for timing in save_timings(pool, op)]
             progress(done / len(chosen))
     terminal.print_table(["Op", "Fault", "Time / seed's"], rows)

@@ -6,6 +6,7 @@ import click
 
 from triton_mutate.base.text import printable
 from triton_mutate.cli import options, terminal
+from triton_mutate.cli.sandboxing import sandbox_if_possible
 from triton_mutate.grader.settings import Settings
 
 COURSE = "triton-course"
@@ -30,13 +31,14 @@ def train(topic: str | None, folder: Path | None, settings: Settings) -> None:
     from triton_mutate.mutator.trainer.progress import FILE_NAME, changing_progress, read_progress
 
     folder = folder or Path("." if Path(FILE_NAME).exists() and Path("manifest.jsonl").exists() else COURSE)
+    settings, notice = sandbox_if_possible(settings)
     with Grader(settings) as grader:
         if not read_progress(folder).course:
             with Pool(settings) as pool, terminal.progress_bar("Making the course") as progress:
                 lessons = build_course(pool, folder, progress)
             with changing_progress(folder) as saved:
                 saved.course = saved.course or lessons
-        Trainer(folder, grader).run(topic)
+        Trainer(folder, grader).run(topic, notice)
 
 
 @click.command()
@@ -44,11 +46,19 @@ def train(topic: str | None, folder: Path | None, settings: Settings) -> None:
 @terminal.reports_errors
 def hint(path: Path | None) -> None:
     """Show one more hint for the exercise at PATH, or for the course's current one."""
+    from triton_mutate.mutator.classroom.handouts import handed_out_hints
     from triton_mutate.mutator.trainer.exercise import Exercise
+    from triton_mutate.mutator.trainer.progress import take_hint
 
-    exercise = Exercise.at(path or _default())
-    for number, text in enumerate(exercise.take_hint(), 1):
-        click.echo(f"Hint {number} of {len(exercise.hints)}: {text}")
+    path = path or _default()
+    folder = (path.parent if path.is_file() else path).resolve()
+    if hints := handed_out_hints(folder):
+        taken = take_hint(folder, folder.name, hints)
+    else:
+        exercise = Exercise.at(path)
+        hints, taken = exercise.hints, exercise.take_hint()
+    for number, text in enumerate(taken, 1):
+        click.echo(printable(f"Hint {number} of {len(hints)}: {text}"))
 
 
 @click.command()

@@ -85,7 +85,9 @@ def scan(as_json: bool, **selection: Any) -> None:
 @options.bounds
 @options.jobs("Mutants to test at once.  [default: one per core; 4 on a GPU]")
 @options.timeout("Seconds for each mutant.  [default: from the baseline]")
-@click.option("--resume", is_flag=True, help="Keep earlier outcomes, if the code and the tests are the same.")
+@click.option(
+    "--resume", is_flag=True, help="Keep earlier outcomes, if the code, the tests and their data are the same."
+)
 @click.option(
     "--out", type=options.FOLDER, default="mutate.out", show_default=True, help="The folder for reports and logs."
 )
@@ -114,19 +116,21 @@ def test(
     from triton_mutate.base.storage import write_atomically
     from triton_mutate.mutator.suite import reports
     from triton_mutate.mutator.suite.config import read_config
-    from triton_mutate.mutator.suite.results import MutantResult, Score, Status
+    from triton_mutate.mutator.suite.results import MutantResult, Score, Status, prepare_folder, shard_suffix
 
     config = read_config()
     selected = _select(config, testable=True, **selection)
     sites, sources = selected.sites, selected.sources
     if not sites:
         _give_up("there are no mutants to test")
+    shard = selection["shard"]
+    stryker = stryker or out / f"report{shard_suffix(shard)}.json"
+    html = html or out / f"report{shard_suffix(shard)}.html"
+    prepare_folder(out)
+    reports.check_reports(stryker, html, shard)
     from triton_mutate.mutator.suite.campaign import Plan, test_mutants
     from triton_mutate.mutator.suite.session import BaselineError
 
-    if not out.exists():
-        out.mkdir(parents=True)
-        (out / ".gitignore").write_text("*\n")
     storage = (bounds or config.bounds) == "storage"
     plan = Plan(
         sites,
@@ -138,6 +142,7 @@ def test(
         timeout,
         resume,
         storage,
+        shard,
     )
     results: list[tuple[ScannedMutant, MutantResult]] = []
     # The tests' own output goes to a log, so these keep the way to the user open.
@@ -158,9 +163,8 @@ def test(
             test_mutants(plan, report)
         except BaselineError as error:
             _give_up(error)
-    html = html or out / "report.html"
-    write_atomically(stryker or out / "report.json", reports.stryker(results, sources).encode())
-    write_atomically(html, reports.html(results, sources).encode(errors="replace"))
+    write_atomically(stryker, reports.stryker(results, sources, shard).encode())
+    write_atomically(html, reports.html(results, sources, shard).encode(errors="replace"))
     score = Score.of(outcome for _, outcome in results)
     if not as_json:
         _summarize(results, html)
@@ -198,6 +202,6 @@ def _summarize(results: "Results", html: Path) -> None:
             )
             click.echo()
     score = Score.of(outcome for _, outcome in results)
-    for status in (each for each in Status if score.counts[each]):
+    for status in (status for status in Status if score.counts[status]):
         click.echo(f"{score.counts[status]:6} {status:<15} {EXPLANATIONS[status]}")
     click.echo(printable(f"\nScore: {score}\nReport: {html}"))

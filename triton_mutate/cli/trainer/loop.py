@@ -22,8 +22,8 @@ class Trainer:
         if missing := [lesson.id for lesson in course if lesson.id not in entries]:
             raise UsageError(f"the manifest in {folder} has lost the course's exercise {missing[0]}")
         self._steps = [
-            Step(each.topic, Exercise(folder, entries[each.id]), entries[each.id].task.needs_gpu and not grader.gpu)
-            for each in course
+            Step(lesson.topic, Exercise(folder, entry := entries[lesson.id]), entry.task.needs_gpu and not grader.gpu)
+            for lesson in course
         ]
         self._screen = Screen(folder, self._steps)
         self._index = 0
@@ -38,7 +38,8 @@ class Trainer:
     def _exercise(self) -> Exercise:
         return self._step.exercise
 
-    def run(self, topic: str | None = None) -> None:
+    def run(self, topic: str | None = None, notice: str = "") -> None:
+        """`notice` is shown under the first verdict."""
         start = self._start_of(topic.lower()) if topic else self._where_it_was_left()
         keys: dict[str, Callable[[], None]] = {
             SAVED: self._grade,
@@ -50,6 +51,9 @@ class Trainer:
         }
         with listening(self._folder) as events:
             self._go_to(start)
+            if notice:
+                self._note = notice
+                self._draw()
             while (event := events.get()) not in ("q", ENDED):
                 try:
                     keys.get(event, self._draw)()

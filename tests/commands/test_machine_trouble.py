@@ -1,0 +1,88 @@
+"""Trouble with the machine is an `error`, never the candidate's `fail`, and a later run does not keep it."""
+
+import contextlib
+import os
+import resource
+import signal
+import subprocess
+import time
+
+import pytest
+from support import command, descendants, edited, read_jsonl, rows, run, wait_for
+
+RIGHT = edited("relu")
+
+
+def test_a_full_temporary_disk_is_an_error_that_is_not_kept(tmp_path):
+    """The disk is a tiny one in a mount namespace of the test's own."""
+    private = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=4k none "$TMPDIR" && exec "$@"',
+        "-",
+    ]
+    (tmp_path / "tiny").mkdir()
+    options = {
+        "env": os.environ | {"TMPDIR": str(tmp_path / "tiny")},
+        "cwd": tmp_path,
+        "capture_output": True,
+        "text": True,
+    }
+    if subprocess.run([*private, "true"], **options).returncode:
+        pytest.skip("cannot make a mount namespace")
+    (tmp_path / "fix.py").write_text(edited("softmax_row"))
+    arguments = "grade", "fix.py", "--out", "kept.jsonl", "--device", "cpu", "--json"
+    result = subprocess.run([*private, *command(*arguments)], **options)
+    assert (result.returncode, "No space left" in rows(result)[0]["message"]) == (4, True), result.stdout
+    assert run(*arguments, cwd=tmp_path).returncode == 0
+    assert [row["verdict"] for row in read_jsonl(tmp_path / "kept.jsonl")] == ["pass"]
+
+
+def test_too_little_address_space_is_an_error_that_names_the_limit(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (8_000_000 * 1024,) * 2)
+
+    (tmp_path / "fix.py").write_text(RIGHT)
+    result = run("grade", tmp_path / "fix.py", "--device", "cpu", "--json", preexec_fn=limit)
+    assert result.returncode == 0 or (result.returncode, "ulimit -v" in result.stdout) == (4, True), result.stdout
+
+
+@contextlib.contextmanager
+def grading_a_sleeper(tmp_path, *options):
+    """Yields the command once the candidate, which is right, has begun a short sleep."""
+    (tmp_path / "fix.py").write_text(f"{RIGHT}open('started', 'w')\n__import__('time').sleep(1)\n")
+    arguments = command("grade", tmp_path / "fix.py", "--device", "cpu", *options)
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: list(tmp_path.glob("*/started")))
+        yield process
+
+
+@pytest.mark.slow
+def test_a_pause_is_no_timeout(tmp_path):
+    with grading_a_sleeper(tmp_path, "--timeout", 10) as process:
+        family = [process.pid, *descendants(process.pid)]
+        for pid in family:
+            os.kill(pid, signal.SIGSTOP)
+        time.sleep(11)
+        for pid in family:
+            os.kill(pid, signal.SIGCONT)
+        assert process.wait() == 0, process.stdout.read()
+
+
+def test_a_sandbox_that_is_killed_from_outside_is_an_error(tmp_path):
+    with grading_a_sleeper(tmp_path) as process:
+        _, *sandboxes = descendants(process.pid)
+        for pid in sandboxes:
+            os.kill(pid, signal.SIGKILL)
+        assert (process.wait(), "killed from outside" in " ".join(process.stdout.read().split())) == (4, True)
+
+
+def test_a_timeout_is_graded_again_on_resuming(tmp_path):
+    (tmp_path / "fix.py").write_text("while True: pass")
+    result = run("grade", "fix.py", "--op", "relu", "--timeout", 1, "--out", "kept", "--device", "cpu", cwd=tmp_path)
+    assert "FAIL timeout" in result.stdout
+    assert [row["key"] for row in read_jsonl(tmp_path / "kept")] == [None]
