@@ -1,7 +1,8 @@
 """Carries out loads, stores and atomics, and shows each to the observers."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -73,13 +74,23 @@ class Access:
             if isinstance(combine, np.ufunc) and not wanted:
                 combine.at(memory, elements.reshape(-1), *picked)
             else:
-                width = math.prod(active.shape[1:])
-                rows, lanes = np.divmod(active.positions().reshape(-1), width)
-                turns = rows * width + shuffled(width, self._launch.options.seed)[lanes]  # a tile's lanes have no order
-                old = _one_by_one(memory, elements.reshape(-1), turns, combine, picked)
+                old = _one_by_one(memory, elements.reshape(-1), self._rounds(active), combine, picked)
                 result = active.place(old.reshape(elements.shape), result)
             self._finish_write(access)
         return result
+
+    def _rounds(self, active: ActiveLanes) -> Sequence[Any]:
+        """The active lanes in rounds, each of which has the next update of every element.
+
+        Programs take their turns in the order of the frame, and the lanes of one in no order.
+        """
+        elements, width = active.elements().reshape(-1), math.prod(active.shape[1:])
+        if len(elements) == 1:
+            return [slice(None)]
+        rows, lanes = np.divmod(active.positions().reshape(-1), width)
+        order = np.lexsort((rows * width + shuffled(width, self._launch.options.seed)[lanes], elements))
+        turn = np.arange(len(order)) - elements[order].searchsorted(elements[order])
+        return np.split(order[turn.argsort(kind="stable")], np.bincount(turn).cumsum()[:-1])
 
     def synchronize(self, acquires: bool, releases: bool) -> None:
         """Let this access order the accesses of different programs."""
@@ -149,15 +160,13 @@ class Access:
 def _one_by_one(
     memory: np.ndarray,
     elements: np.ndarray,
-    turns: np.ndarray,
+    rounds: Sequence[Any],
     combine: Callable[..., np.ndarray],
     operands: list[np.ndarray],
 ) -> np.ndarray:
-    """Apply updates in the order of their `turns`. Each round takes the next update of every element."""
+    """Apply updates, round after round, and return what each lane found."""
     old = np.empty(len(elements), memory.dtype)
-    order = np.lexsort((turns, elements))
-    turn = np.arange(len(order)) - elements[order].searchsorted(elements[order])
-    for lanes in np.split(order[turn.argsort(kind="stable")], np.bincount(turn).cumsum()[:-1]):
+    for lanes in rounds:
         old[lanes] = memory[elements[lanes]]
         memory[elements[lanes]] = combine(old[lanes], *(operand[lanes] for operand in operands))
     return old

@@ -137,11 +137,10 @@ class Races(Check):
         if self._same_lanes(losers, winners):
             return
         (programs, lanes), (last_programs, last_lanes) = self._locate(losers), self._locate(winners)
-        other_warp = lanes // WARP != last_lanes // WARP
-        if self._shared_loads:
-            other_warp |= self._of_events(losers, lambda event: event.every_warp)
         others = programs != last_programs
-        for slot, kept in ((_OTHER_PROGRAM, others), (_OTHER_WARP, other_warp & ~others)):
+        if (other_warp := ~others).any():
+            other_warp &= (lanes // WARP != last_lanes // WARP) | self._of_events(losers, lambda then: then.every_warp)
+        for slot, kept in ((_OTHER_PROGRAM, others), (_OTHER_WARP, other_warp)):
             if kept.any():
                 self._shadow(access.allocation, access.use, slot)[access.active.elements()[lost][kept]] = losers[kept]
 
@@ -175,6 +174,8 @@ class Races(Check):
         return programs, lanes
 
     def _of_events(self, stamps: np.ndarray, question: Callable[[_Event], bool]) -> np.ndarray:
+        if stamps.size and (number := self._event_of(stamps.min())) == self._event_of(stamps.max()):
+            return np.full(len(stamps), question(self._events[number]))
         numbers, inverse = np.unique(self._event_of(stamps), return_inverse=True)
         return np.array([question(self._events[number]) for number in numbers], bool)[inverse]
 
