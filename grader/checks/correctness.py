@@ -1,6 +1,7 @@
 """Decides whether a candidate is right: which cases to run, and in what order."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -113,8 +114,8 @@ class CorrectnessCheck:
                 calls = tuple(msgspec.structs.replace(call, steps=tuple(next(steps))) for call in calls)
             return len({self._recording.outline(call, options=True) for call in calls}) > 1
 
-        if changes(listed[0]) and not all(map(changes, listed[1:3])):
-            for case in listed[1:]:
+        if changes(listed[0]):
+            for case in itertools.filterfalse(changes, [case for case in listed if case.key in self._whole.passed]):
                 with self._recording.afresh() as recording:
                     self._whole.run(case, recording)
 
@@ -156,9 +157,7 @@ class CorrectnessCheck:
             index = case.sizes.index(max(case.sizes))
             if case.sizes[index] * 2**12 < limit.sizes[index] or case.sizes[index] < 8:
                 with about(limit):
-                    raise Undecided(
-                        f"the launcher makes more than {limits.STEPS} launches, fills and copies in one call"
-                    )
+                    raise Undecided(limits.TOO_MANY_STEPS)
             case = case.resized(index, case.sizes[index] // 8 + 1)
         return case
 

@@ -15,7 +15,7 @@ from triton_mutate.grader.checks.large_cases import SMALL, LargeCases
 from triton_mutate.grader.checks.routes import Decision, Place, Routes, kind_of
 from triton_mutate.grader.checks.whole_cases import WholeCases
 from triton_mutate.grader.sandbox.decisions import Choice
-from triton_mutate.search import constants, steering
+from triton_mutate.search import steering
 from triton_mutate.search.constants import Constants
 from triton_mutate.search.domain import Inputs
 from triton_mutate.search.steering import Change, Region
@@ -43,14 +43,12 @@ class Exploration:
             self._add(case)
         is_open = self._open_places()
         unsettled = [case for case in large if self._add(case)]
-        found = constants.in_source(self._whole.recording.source)
-        for module in self._whole.recording.modules():
-            found |= constants.in_kernel(module)
+        found = self._whole.recording.constants()
         self._search(listed[0], found, is_open)
         for case in unsettled:
             if not any(self._routes.decisions(case) <= self._routes.decisions(other) for other in self._verified()):
                 self._large.check(case, insists=True)
-        self._cover_regions(listed, found)
+        self._cover_regions([*listed, *self._large.stand_ins], found)
         self._cover_constants(listed, found, self._whole.spec.seed_constants)
 
     def _search(self, anchor: Case, found: Constants, places: set[Place]) -> None:
@@ -58,11 +56,11 @@ class Exploration:
         explained: set[Decision] = set()
         for _ in range(_MOST_ANCHORS):
             explained |= self._routes.decisions(anchor)
-            kinds = {kind_of(place) for place in places}
-            if kinds - {Choice.EXTREME} or any(kind_of(place) is Choice.SEARCH for place, _ in self._witnesses):
-                self._probe(anchor, self._proposals(anchor, found, Choice.ORDERING in kinds or not kinds))
-            if any(kind_of(place) is Choice.ORDERING for place, _ in explained if place in self._open_places()):
-                self._probe(anchor, steering.ladder(self._domain, anchor), lambda: not self._open_places())
+            kinds = {kind_of(place) for place, _ in self._witnesses}
+            if {kind_of(place) for place in places} - {Choice.EXTREME} or Choice.SEARCH in kinds:
+                self._probe(anchor, self._proposals(anchor, found, Choice.ORDERING in kinds))
+            if any(kind_of(place) is Choice.ORDERING for place, _ in explained) and not self._is_settled():
+                self._probe(anchor, steering.ladder(self._domain, anchor), self._is_settled)
             places = {place for place in self._open_places() if kind_of(place) is not Choice.EXTREME}
             fresh = [
                 min(cases, key=self._domain.work)
@@ -175,6 +173,9 @@ class Exploration:
         """Those that have only gone one way."""
         places = itertools.groupby(sorted((place for place, _ in self._witnesses), key=repr))
         return {place for place, ways in places if len(list(ways)) == 1 and kind_of(place) is not Choice.SEARCH}
+
+    def _is_settled(self) -> bool:
+        return not any(kind_of(place) in (Choice.ORDERING, Choice.BRANCH) for place in self._open_places())
 
     def _verified(self) -> list[Case]:
         return [*self._whole.passed.values(), *self._large.sampled.values()]

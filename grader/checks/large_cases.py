@@ -29,6 +29,7 @@ _WORTH_A_WHOLE_RUN = 2**23  # for a new route whose sample was right
 class LargeCases:
     def __init__(self, whole: WholeCases, routes: Routes, domain: Inputs) -> None:
         self.sampled: dict[str, Case] = {}  # those that had values compared, by key
+        self.stand_ins: list[Case] = []  # those that were run whole for the sake of a larger one
         self.spent = 0
         self._whole, self._routes, self._domain = whole, routes, domain
         self._spec, self._recording = whole.spec, whole.recording
@@ -40,7 +41,7 @@ class LargeCases:
             with about(case):
                 self._recording.first_trace(case)
         except Undecided as undecided:
-            if f"more than {limits.STEPS} " not in undecided.message:
+            if limits.TOO_MANY_STEPS not in undecided.message:
                 raise
             return False
         return True
@@ -106,7 +107,7 @@ class LargeCases:
             wanted = branches if exact else set()
             if not new and not wanted:
                 return
-            smaller = sizes.stand_in(case, partial(self._is_alike, new, exact, wanted))
+            smaller = self._stand_in(case, partial(self._is_alike, new, exact, wanted))
             if self.work(smaller) > _WORTH_A_WHOLE_RUN and self.sample(smaller, THOROUGH):
                 self.check(smaller.changed(self._spec.sharp))
                 return
@@ -122,6 +123,7 @@ class LargeCases:
         if limit.key not in self.sampled and (capped := sizes.past_grid_cap(limit, self._recording.traces)):
             if capped.numel <= limits.SIMULATED_ELEMENTS:
                 self._run_whole(capped)
+                self.stand_ins.append(capped)
             elif not self.sample(capped, THOROUGH):
                 raise Undecided("the grid stops growing at a size that is too large to simulate")
 
@@ -156,7 +158,7 @@ class LargeCases:
                 inputs, rng = LargeProblem(self._spec, other, self._whole.rng()).inputs, self._whole.rng()
                 return any(Sampler(self._whole.simulation, call, inputs, rng).run(GLANCE).shortfall for call in calls)
 
-        smaller = sizes.stand_in(case, falls_short)
+        smaller = self._stand_in(case, falls_short)
         if shortfall.is_certain and self.work(smaller) > _WORTH_A_WHOLE_RUN:
             with about(case):
                 raise Failure(
@@ -164,8 +166,11 @@ class LargeCases:
                 )
         self._run_stand_in(smaller, lambda other: False)
 
+    def _stand_in(self, case: Case, is_alike: Callable[[Case], bool]) -> Case:
+        return sizes.stand_in(case, is_alike, self._recording.constants().moduli)
+
     def _run_stand_in(self, case: Case, is_alike: Callable[[Case], bool]) -> None:
-        smaller = sizes.stand_in(case, is_alike)
+        smaller = self._stand_in(case, is_alike)
         if self.work(smaller) > 2 * limits.SIMULATED_ELEMENTS:
             with about(case):
                 raise _too_large()

@@ -18,7 +18,8 @@ bounds, but every program adds to the counts, so its values cannot be.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 
 from triton_mutate.capture.trace import Trace
 from triton_mutate.search.shrinking import halving, shrink
@@ -36,9 +37,10 @@ def is_compiled_in(case: Case, code: Callable[[Case], object]) -> bool:
     )
 
 
-def stand_in(case: Case, is_alike: Callable[[Case], bool]) -> Case:
-    """A smaller case that is alike, and cheap if it can be."""
-    return shrink(case, is_alike, halving, lambda case: max(case.numel, math.prod(case.sizes) // 64) <= _CHEAP)
+def stand_in(case: Case, is_alike: Callable[[Case], bool], moduli: Collection[int] = ()) -> Case:
+    """A smaller case that is alike, and cheap if it can be. Being alike may depend on remainders by the `moduli`."""
+    steps = partial(halving, moduli=sorted(moduli, reverse=True)[:4])
+    return shrink(case, is_alike, steps, lambda case: max(case.numel, math.prod(case.sizes) // 64) <= _CHEAP)
 
 
 def past_grid_cap(limit: Case, traces: Callable[[Case], list[Trace]]) -> Case | None:

@@ -99,7 +99,7 @@ def instrument(tree: ast.Module) -> ast.Module:
             for index, inner in enumerate(children):
                 if not isinstance(inner, ast.AST) or field in ("annotation", "returns"):
                     continue
-                is_condition = is_test or isinstance(inner, ast.Compare | ast.BoolOp)
+                is_condition = is_test or _is_condition(inner)
                 pending.append((inner, in_condition or is_condition, validates or only_raises))
                 if isinstance(inner, ast.expr) and (is_condition or isinstance(node, ast.BoolOp)):
                     kinds = [Choice.of_comparison(inner), *[Choice.BRANCH] * (not in_condition)]
@@ -109,6 +109,13 @@ def instrument(tree: ast.Module) -> ast.Module:
             node.args[:0] = [_place(node, Choice.EXTREME), node.func]
             node.func = ast.copy_location(ast.Name("__extreme__", ast.Load()), node)
     return tree
+
+
+def _is_condition(node: ast.AST) -> bool:
+    """Also `(a < b) & (c < d)`, as kernels write it."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor | ast.Mult):
+        return isinstance(node.left, ast.Compare) or isinstance(node.right, ast.Compare)
+    return isinstance(node, ast.Compare | ast.BoolOp)
 
 
 def _noting(node: ast.expr, kinds: list[Choice]) -> ast.expr:

@@ -58,7 +58,7 @@ def _runs(pairs: torch.Tensor) -> Iterator[tuple[list[int], list[int], int]]:
     steps = pairs.diff(dim=0)
     changes = ((steps[1:] != steps[:-1]).any(1).nonzero().view(-1) + 1).tolist()
     if len(changes) > 2 * limits.STEPS:
-        raise Gap(f"the launcher's indexing takes more than {limits.STEPS} copies")
+        raise Gap(limits.TOO_MANY_STEPS)
     start = 0
     for last in (*changes, len(steps)):  # the steps up to the pair `last` are all the same
         if start < last and (step := steps[start].tolist())[0] > 0 and step[1] >= 0:

@@ -1,8 +1,10 @@
 """The grader's side of one candidate's recorder: cases go in, and traces that can be believed come out."""
 
 import hashlib
+import operator
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any, Self
 
 import msgspec
@@ -18,6 +20,8 @@ from triton_mutate.grader.sandbox.workers import ForkServer, Worker, WorkerLost
 from triton_mutate.grader.stops import as_stop
 from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
 from triton_mutate.ir.module import Module
+from triton_mutate.search import constants
+from triton_mutate.search.constants import Constants
 from triton_mutate.search.drawing import input_views
 from triton_mutate.seeds import Case, Spec, Tensor
 from triton_mutate.simulator.kernel import Executable, load_executable
@@ -137,6 +141,10 @@ class Recording:
     def modules(self) -> list[Module]:
         """Of every kernel that was launched so far."""
         return [executable.module for executable in self._executables.values()]
+
+    def constants(self) -> Constants:
+        """Those in the source, and in every kernel that was launched so far."""
+        return reduce(operator.or_, map(constants.in_kernel, self.modules()), constants.in_source(self.source))
 
     def outline(self, call: Call, options: bool = False) -> bytes:
         """A digest of what a call does, without source lines, and unless asked for without the compiler's options."""

@@ -36,7 +36,7 @@ class Results:
                 raise ResultReused(
                     f"the launcher returns the memory that it returned {which}, and overwrites that result"
                 )
-            self._last.append(weakref.ref(output if output._base is None else output._base))
+            self._last.append(weakref.ref(torch_api.base_of(output)))
 
     def may_be_reused(self) -> bool:
         """True, once, if the launcher holds on to what it last returned."""

@@ -176,7 +176,7 @@ class Storages:
 
     def _append(self, work: Work) -> None:
         if len(self._works) == limits.STEPS:
-            raise Gap(f"the launcher makes more than {limits.STEPS} launches, fills and copies in one call")
+            raise Gap(limits.TOO_MANY_STEPS)
         self._works.append(work)
 
     def _add_write(self, write: _Write) -> None:

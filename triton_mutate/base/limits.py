@@ -9,6 +9,7 @@ IR_CHARACTERS = 2**22
 MESSAGE_CHARACTERS = 2000
 REPLY_BYTES = 2**26
 STEPS = 8192  # launches, fills and copies in one call
+TOO_MANY_STEPS = f"the launcher makes more than {STEPS} launches, fills and copies in one call"
 CONFIGS = 1024
 SANDBOX_MEMORY_BYTES = 2**31  # beyond what importing torch and triton takes
 SCRATCH_FILE_BYTES = 2**26

@@ -209,3 +209,8 @@ def wrap_saved_tensor_hooks(wrap: Callable[[Function], Function]) -> None:
     hooks: Any = torch.autograd.graph.saved_tensors_hooks
     start = hooks.__init__
     hooks.__init__ = lambda self, pack_hook, unpack_hook: start(self, wrap(pack_hook), wrap(unpack_hook))
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor that this is a view of, or itself."""
+    return tensor if tensor._base is None else tensor._base

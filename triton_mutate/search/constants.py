@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Constants:
         return Constants(self.thresholds | other.thresholds, self.moduli | other.moduli, self.floats | other.floats)
 
 
+@lru_cache(maxsize=8)
 def in_source(source: bytes | str, with_floats: bool = False) -> Constants:
     """The whole numbers in some Python, with `2**20` and the like worked out. Tuning options do not count."""
     try:
@@ -65,6 +67,7 @@ def _as_fp32(value: float) -> float:
     return float(np.float32(value))
 
 
+@lru_cache(maxsize=256)
 def in_kernel(module: Module) -> Constants:
     """The constants that a compiled kernel compares with, or takes a remainder by."""
     known = {op.results[0]: op.attributes["value"] for op in module.ops if op.name == "arith.constant"}

@@ -1,7 +1,7 @@
 """Makes a case smaller while something about it stays true."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from triton_mutate.search.cases import Case
 
@@ -9,9 +9,10 @@ from triton_mutate.search.cases import Case
 Steps = Callable[[int, int], Iterator[int]]
 
 
-def halving(size: int, too_small: int) -> Iterator[int]:
-    """Keep the remainder that alignment and evenness depend on. Else try just over half, then half."""
-    halves = (size - size // 512 * 256, size // 2 + 16, size // 2)
+def halving(size: int, too_small: int, moduli: Iterable[int] = ()) -> Iterator[int]:
+    """Keep the remainder that alignment and evenness depend on. Else try about half, then keep other remainders."""
+    periods = (period for modulus in moduli for period in (math.lcm(256, modulus), modulus))
+    halves = (size - size // 512 * 256, size // 2 + 16, size // 2, *(size - size // (2 * n) * n for n in periods))
     return (half for half in dict.fromkeys(halves) if 0 < half < size * 0.8)
 
 

@@ -19,9 +19,8 @@ def around(domain: Inputs, anchor: Case, thresholds: Iterable[int]) -> Iterator[
         for size in (threshold + 1, threshold, threshold - 1, threshold + threshold // 8 | 1):
             yield from ({name: size} for name in domain.bounds(anchor))
             yield dict.fromkeys(range(len(anchor.sizes)), size)
-        for index in range(len(anchor.sizes)):
-            for product in {math.prod(anchor.sizes), *(tensor.numel for tensor in anchor.tensors.values())}:
-                yield {index: threshold * anchor.sizes[index] // product + 1}
+        for name, index in _ways_to_resize(anchor):
+            yield {index: _to_reach(anchor, name, index, threshold) + 1}
 
 
 def remainders(domain: Inputs, anchor: Case, moduli: Iterable[int], constants: Collection[int]) -> Iterator[Change]:
@@ -32,6 +31,9 @@ def remainders(domain: Inputs, anchor: Case, moduli: Iterable[int], constants: C
             sizes = {name: _congruent(anchor.settings[name], remainder, modulus) for name in domain.bounds(anchor)}
             yield from ({name: size} for name, size in sizes.items())
             yield {name: size for name, size in sizes.items() if isinstance(name, int)}
+            for tensor, index in _ways_to_resize(anchor):
+                for size in _to_leave(anchor, tensor, index, remainder, modulus):
+                    yield {index: size}
 
 
 def other_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
@@ -46,10 +48,13 @@ def other_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
 def ladder(domain: Inputs, anchor: Case) -> Iterator[Change]:
     """Each size, and all the sizes, in steps of less than half an octave. Every third step is a power of two."""
     bounds = domain.bounds(anchor)
-    for step in range(3, 3 * 31):
+    ones: Change = dict.fromkeys(range(len(anchor.sizes)), 1)
+    for step in range(3 * 31):
         size = round(2 ** (step / 3)) | bool(step % 3)
         yield from ({name: size} for name, span in bounds.items() if size in span)
         yield dict.fromkeys(range(len(anchor.sizes)), size)
+        if size < math.prod(anchor.sizes):  # so that there are fewer elements than any one size of the anchor allows
+            yield ones | {len(anchor.sizes) - 1: size}
 
 
 def near_floats(domain: Inputs, floats: Iterable[float]) -> Iterator[Change]:
@@ -73,23 +78,68 @@ class Region:
         self._witnesses, self._holds = witnesses, holds
         self._moduli = sorted(moduli, reverse=True)[:3]
         self._deciding: list[Coordinate] = []  # the coordinates that it took last time
+        self._counted = ""  # or the tensor whose number of elements it took
 
     def transport(self, case: Case) -> Case | None:
         witnesses = [witness for witness in self._witnesses if witness.build is case.build]
         if not witnesses:
             return None
-        wanted = min(witnesses, key=lambda witness: _distance(witness, case, self._deciding)).settings
+        witness = min(witnesses, key=lambda witness: _distance(witness, case, self._deciding))
+        wanted = witness.settings
         change = {name: wanted[name] for name in self._deciding}
-        if not (change and self._holds(case.changed(change))):
+        is_enough = bool(change) and self._holds(case.changed(change))
+        if not is_enough or sum(isinstance(name, int) for name in change) > 1:
+            options: Change = {name: value for name, value in change.items() if isinstance(name, str)}
+            if self._deciding != list(options) and (resized := self._by_elements(case.changed(options), witness)):
+                return resized
+        if not is_enough:
             change = {name: value for name, value in wanted.items() if value != case.settings[name]}
             for name in sorted(change, key=lambda name: isinstance(name, int)):
                 fewer = {other: value for other, value in change.items() if other != name}
                 change = fewer if self._holds(case.changed(fewer)) else change
-            self._deciding = (
-                list(change) if len(change) <= len(self._deciding) or not self._deciding else self._deciding
-            )
+            if len(change) <= len(self._deciding) or not self._deciding:
+                self._deciding = list(change)
         nearer = (case.changed(with_remainders(change, case, modulus)) for modulus in self._moduli)
         return next(filter(self._holds, nearer), case.changed(change))
+
+    def _by_elements(self, case: Case, witness: Case) -> Case | None:
+        """Give some tensor as many elements as the witness's has, or a like remainder, by changing the least size."""
+        for name, index in sorted(_ways_to_resize(case), key=lambda way: (way[0] != self._counted, case.sizes[way[1]])):
+            numel = witness.tensors[name].numel
+            sizes = [size for modulus in self._moduli for size in _to_leave(case, name, index, numel, modulus)]
+            below = _to_reach(case, name, index, numel)
+            if found := next(
+                filter(self._holds, (case.resized(index, size) for size in (*sizes, below, below + 1))), None
+            ):
+                self._counted = name
+                return found
+        return None
+
+
+def _ways_to_resize(case: Case) -> list[tuple[str, int]]:
+    """Each tensor whose number of elements is a product, with each size that it grows with."""
+    ways = {
+        (tensor.numel, index): name
+        for index, size in enumerate(case.sizes)
+        for name, tensor in case.tensors.items()
+        if len(tensor.shape) > 1 and tensor.numel != case.resized(index, size + 128).tensors[name].numel
+    }
+    return [(name, index) for (_, index), name in ways.items()]
+
+
+def _to_reach(case: Case, name: str, index: int, numel: int) -> int:
+    return numel * case.sizes[index] // case.tensors[name].numel
+
+
+def _to_leave(case: Case, name: str, index: int, remainder: int, modulus: int) -> list[int]:
+    """The next size, if there is one, at which the tensor's number of elements leaves this remainder."""
+    size = case.sizes[index]
+    per_unit = case.tensors[name].numel // size
+    common = math.gcd(per_unit, modulus)
+    if remainder % common:
+        return []
+    period = modulus // common
+    return [_congruent(size, remainder // common * pow(per_unit // common, -1, period), period)]
 
 
 def with_remainders(change: Change, case: Case, modulus: int) -> Change:
