@@ -58,7 +58,7 @@ def _along(noun: str, size: int, faulty: np.ndarray, sides: Collection[int]) -> 
         return f"only the first {noun}" if last == 0 and size > 2 else None
     if len(faulty) < 0.8 * (size - first):  # they are scattered
         return None
-    for side in sorted((each for each in sides if each >= 8 and first % each == 0), reverse=True):
+    for side in sorted((side for side in sides if side >= 8 and first % side == 0), reverse=True):
         if size - first <= side:
             return f"only the last tile of {plural}"
         if first == side:

@@ -87,10 +87,10 @@ def write_script(source: bytes, spec: Spec, case: Case, problem: Problem, failur
     expected = []
     for reference in problem.references:
         arrays = (
-            np.broadcast_to(each, reference.value.shape).astype(np.float64)
-            for each in (reference.value, reference.allowed)
+            np.broadcast_to(array, reference.value.shape).astype(np.float64)
+            for array in (reference.value, reference.allowed)
         )
-        parts = (f"unpack(torch.float64, {each.shape}, {_packed(each)})" for each in arrays)
+        parts = (f"unpack(torch.float64, {array.shape}, {_packed(array)})" for array in arrays)
         expected.append(f"(torch.{reference.dtype}, {', '.join(parts)}),")
     try:
         text = decode_source(source)

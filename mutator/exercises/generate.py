@@ -49,7 +49,7 @@ def make_exercises(
     if selection.task is Task.PORT:
         return make_ports(ops[: selection.count], settings, progress)
     task = selection.task
-    faults = [each for each in all_faults().values() if (each in named or not named) and task in (None, each.task)]
+    faults = [fault for fault in all_faults().values() if (fault in named or not named) and task in (None, fault.task)]
     with open_pool(settings, ray, jobs) as pool:
         require_sound_seeds(pool, ops)
         entries = _prove_enough(pool, [_lines(op, faults, selection) for op in ops], selection, progress)
@@ -61,7 +61,7 @@ def make_exercises(
 def _prove_enough(
     pool: Graders, lines: list[list[deque[Draft]]], selection: Selection, progress: Progress
 ) -> list[Entry]:
-    shares: list[tuple[list[deque[Draft]], int | None]] = [(each, DEFAULT_PER_OP) for each in lines]
+    shares: list[tuple[list[deque[Draft]], int | None]] = [(queues, DEFAULT_PER_OP) for queues in lines]
     if selection.count or selection.everything:
         shares = [(_interleaved(lines), selection.count)]
     take = _singles if selection.bugs == 1 else _pairs
@@ -86,7 +86,7 @@ def _lines(op: Op, faults: Sequence[Fault], selection: Selection) -> list[deque[
         drafts = [Draft(op, (mutant,)) for mutant in mutants]
         rng.shuffle(drafts)
         (basic if fault.name in BASIC_FAULTS else by_kind.setdefault(fault.kind, [])).append(deque(drafts))
-    kinds = [rng.sample(each, len(each)) for each in by_kind.values()]
+    kinds = [rng.sample(kind, len(kind)) for kind in by_kind.values()]
     return basic + _interleaved(rng.sample(kinds, len(kinds)))
 
 
@@ -121,11 +121,11 @@ def _singles(pool: Graders, queues: list[deque[Draft]], count: int | None) -> It
 
 def _pairs(pool: Graders, queues: list[deque[Draft]], count: int | None) -> Iterator[Proven | None]:
     """Join exercises two by two, each used once. Both faults fail alone, so fixing one is never enough."""
-    singles = [each for each in _singles(pool, queues, count and 3 * count) if each]
+    singles = [single for single in _singles(pool, queues, count and 3 * count) if single]
     waiting: list[Draft] = []
     drafts = []
     for draft, _ in singles:
-        if partner := next((each for each in waiting if _can_join(each, draft)), None):
+        if partner := next((other for other in waiting if _can_join(other, draft)), None):
             waiting.remove(partner)
             drafts.append(
                 Draft(draft.op, tuple(sorted(partner.mutants + draft.mutants, key=lambda mutant: mutant.line)))

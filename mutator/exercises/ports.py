@@ -28,20 +28,20 @@ def _port(grader: Grader, op: Op) -> Entry:
     require_sound(op, result)
     if result.unexplained:
         raise InternalError(result.unexplained)
-    compiled = [each for each in result.compiled if each.side == "seed"]
+    compiled = [kernel for kernel in result.compiled if kernel.side == "seed"]
     sections = (
         [
-            f"// {each.kernel} for {result.target}, on the largest timing shape: {each.config}",
-            *layouts(each.listings["ttgir"]),
+            f"// {kernel.kernel} for {result.target}, on the largest timing shape: {kernel.config}",
+            *layouts(kernel.listings["ttgir"]),
         ]
-        for each in compiled
+        for kernel in compiled
     )
     return new_entry(
         op,
         source,
         result,
         task=Task.PORT,
-        difficulty=Difficulty.MEDIUM if all(each.tensor_cores == "none" for each in compiled) else Difficulty.HARD,
+        difficulty=Difficulty.MEDIUM if all(kernel.tensor_cores == "none" for kernel in compiled) else Difficulty.HARD,
         changes=(),
         evidence=Evidence(Reason.NOT_TRITON, "this task asks for Gluon, and the kernel is plain Triton"),
         solution="",

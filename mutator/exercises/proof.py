@@ -47,7 +47,7 @@ class Draft:
         """Where one of the changes starts in the exercise's file."""
         start = mutant.edits[0].start
         earlier = [
-            edit for each in self.mutants for edit in each.edits if edit.end <= start and edit not in mutant.edits
+            edit for other in self.mutants for edit in other.edits if edit.end <= start and edit not in mutant.edits
         ]
         return apply_edits(self.op.source[:start], earlier).count("\n") + 2
 
@@ -77,7 +77,8 @@ def require_sound(op: Op, result: Result) -> None:
 def prove(pool: Graders, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
     """The exercise of each draft that is one, in order."""
     worth_grading = [
-        each.task is not Task.OPTIMIZE or pool.has_gpu or _is_slow(find_timing(each.op, each.code)) for each in drafts
+        draft.task is not Task.OPTIMIZE or pool.has_gpu or _is_slow(find_timing(draft.op, draft.code))
+        for draft in drafts
     ]
     results = pool.grade_all([draft.candidate for draft, worth in zip(drafts, worth_grading, strict=True) if worth])
     for draft, worth in zip(drafts, worth_grading, strict=True):

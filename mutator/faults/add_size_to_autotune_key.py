@@ -13,7 +13,7 @@ def sites(source: Source) -> Sites:
     for tuner in tuners(source):
         key = tuner.call.value("key", 1)
         if isinstance(key, cst.List) and key.elements:
-            present = {getattr(each.value, "raw_value", None) for each in key.elements}
+            present = {getattr(element.value, "raw_value", None) for element in key.elements}
             quote = getattr(key.elements[0].value, "quote", '"')
             for name in roles(tuner.kernel).sizes:
                 if name not in present:

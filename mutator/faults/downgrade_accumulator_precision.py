@@ -18,13 +18,13 @@ def sites(source: Source) -> Sites:
             start = kernel.call(assignments[0][1], "tl.zeros", "tl.full")
             dtype = start and start.value("dtype", 1 if start.name == "tl.zeros" else 2)
             updates = roles(kernel).updates(name)
-            is_selected = any(kernel.call(each.value, "tl.where", *MAXIMA, *MINIMA) for each in updates)  # not a sum
+            is_selected = any(kernel.call(step.value, "tl.where", *MAXIMA, *MINIMA) for step in updates)  # not a sum
             if dtype and source.resolve(dtype) == "tl.float32" and updates and not is_selected:
                 accumulators.add(name)
                 # A variable keeps one type through a loop, so each update is narrowed too.
                 yield [
                     source.replace(dtype, half),
-                    *(edit for each in updates for edit in _narrow(kernel, each.value, half)),
+                    *(edit for update in updates for edit in _narrow(kernel, update.value, half)),
                 ]
         for call in kernel.calls("tl.sum", "tl.cumsum"):
             terms = call.value("input", 0)
@@ -36,7 +36,7 @@ def _narrow(kernel: Function, value: cst.BaseExpression, half: str) -> list[Edit
     source = kernel.source
     if number(value) is not None:
         return []
-    if cast := next((each for each in roles(kernel).casts if each.node is value), None):
+    if cast := next((other for other in roles(kernel).casts if other.node is value), None):
         return [source.replace(cast.dtype, half)]
     if (dot := kernel.call(value, "tl.dot")) and (total := dot.argument("acc", 2)):
         start, end = source.span(value)

@@ -7,7 +7,7 @@ from triton_mutate.mutator.syntax.source import Source
 
 def sites(source: Source) -> Sites:
     for _, call in source.calls("tl.dot"):
-        exact = [each for each in (call.argument("input_precision", 3), call.argument("allow_tf32", 4)) if each]
+        exact = [given for given in (call.argument("input_precision", 3), call.argument("allow_tf32", 4)) if given]
         if exact and source.of(exact[0].value).strip("\"'") not in ("tf32", "True", "None"):
             yield source.remove_arguments(call.node, exact)
 

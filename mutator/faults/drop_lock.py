@@ -11,12 +11,12 @@ from triton_mutate.mutator.syntax.text import Edit
 
 def sites(source: Source) -> Sites:
     for kernel, loop in source.find(cst.While):
-        if any(kernel.call(each, "tl.atomic_cas") for each in kernel.within(loop.test)):
+        if any(kernel.call(part, "tl.atomic_cas") for part in kernel.within(loop.test)):
             releases = [kernel.parents[call.node] for call in kernel.calls("tl.atomic_xchg")]
             yield [
-                kernel.remove_statement(each)
-                for each in (loop, *releases[-1:])
-                if isinstance(each, cst.While | cst.Expr)
+                kernel.remove_statement(statement)
+                for statement in (loop, *releases[-1:])
+                if isinstance(statement, cst.While | cst.Expr)
             ]
     for kernel, guard in source.find(cst.If):
         match guard:
@@ -25,7 +25,7 @@ def sites(source: Source) -> Sites:
                 body=cst.IndentedBlock() as body,
                 orelse=None,
             ):
-                writes = any(kernel.call(each, "tl.store", *ATOMICS) for each in kernel.within(body))
+                writes = any(kernel.call(part, "tl.store", *ATOMICS) for part in kernel.within(body))
                 by_id = kernel.comes_from(guard.test, "tl.program_id") and not kernel.comes_from(guard.test, "tl.load")
                 if writes and by_id and not isinstance(kernel.parents[guard], cst.If):
                     yield Edit(*source.lines_span(guard), source.dedented(body, guard))

@@ -10,14 +10,14 @@ from triton_mutate.mutator.syntax.source import Source
 def sites(source: Source) -> Sites:
     for kernel, node in operations(source, cst.BitAnd):
         if node in roles(kernel).masks and all(
-            any(isinstance(each, cst.Comparison) for each in kernel.flow(side)) for side in (node.left, node.right)
+            any(isinstance(part, cst.Comparison) for part in kernel.flow(side)) for side in (node.left, node.right)
         ):
             yield kernel.keep_only(node, node.left)
             yield kernel.keep_only(node, node.right)
     for _, access in accesses(source):
         axes = access.call.value("boundary_check")
         if isinstance(axes, cst.Tuple) and len(axes.elements) == 2:
-            yield from (source.replace(axes, f"({source.of(each.value)},)") for each in axes.elements)
+            yield from (source.replace(axes, f"({source.of(axis.value)},)") for axis in axes.elements)
 
 
 FAULT = Fault(

@@ -10,7 +10,7 @@ from triton_mutate.mutator.syntax.source import Source
 def sites(source: Source) -> Sites:
     for kernel, call in source.calls(*MINIMA):
         if roles(kernel).is_position(call.node) and len(call.node.args) == 2:
-            yield from (kernel.keep_only(call.node, each.value) for each in call.node.args)
+            yield from (kernel.keep_only(call.node, argument.value) for argument in call.node.args)
     for kernel, node in operations(source, cst.Modulo):
         if node in roles(kernel).addresses:
             yield kernel.keep_only(node, node.left)

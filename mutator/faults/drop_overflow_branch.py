@@ -16,9 +16,9 @@ def sites(source: Source) -> Sites:
             ):
                 yield kernel.keep_only(node, unsafe)
     for kernel, call in source.calls("tl.clamp", *MINIMA, *MAXIMA):
-        arguments = [each.value for each in call.node.args]
+        arguments = [argument.value for argument in call.node.args]
         guarded = kernel.flows(
-            each.node for each in kernel.calls(*EXPONENTIALS, "tl.log", "tl.log2", "tl.sqrt", "tl.rsqrt")
+            function.node for function in kernel.calls(*EXPONENTIALS, "tl.log", "tl.log2", "tl.sqrt", "tl.rsqrt")
         )
         if call.node in guarded and len(arguments) > 1 and number(arguments[1]) is not None:
             yield kernel.keep_only(call.node, arguments[0])

@@ -10,7 +10,7 @@ from triton_mutate.mutator.syntax.text import Edit
 
 def sites(source: Source) -> Sites:
     for kernel, node in source.find(cst.If):
-        exits = any(isinstance(each, cst.Return) for each in kernel.within(node.body))
+        exits = any(isinstance(inner, cst.Return) for inner in kernel.within(node.body))
         if node.orelse or isinstance(kernel.parents[node], cst.If) or not isinstance(node.body, cst.IndentedBlock):
             continue
         if exits:

@@ -8,11 +8,11 @@ from triton_mutate.mutator.syntax.tuning import tuners
 
 def sites(source: Source) -> Sites:
     tuned = {tuner.kernel: tuner for tuner in tuners(source)}
-    for kernel in (each for each in source.kernels if each.calls("tl.dot")):
+    for kernel in (kernel for kernel in source.kernels if kernel.calls("tl.dot")):
         calls = tuned[kernel].configs if kernel in tuned else [launch.call for launch in source.launches_of(kernel)]
         stages = [call.value("num_stages") for call in calls]
         if stages and all(stages):  # or the autotuner would fall back on the config that still fits
-            yield [source.replace(each, "16") for each in stages if each]
+            yield [source.replace(count, "16") for count in stages if count]
 
 
 FAULT = Fault(

@@ -11,7 +11,7 @@ from triton_mutate.mutator.syntax.source import Source
 def sites(source: Source) -> Sites:
     for kernel, node in operations(source, cst.Multiply):
         role = roles(kernel)
-        loaded = kernel.flows(each.pointer for each in role.accesses if each.call.name == "tl.load")
+        loaded = kernel.flows(access.pointer for access in role.accesses if access.call.name == "tl.load")
         scales_row = source.of(node.right) in role.strides and kernel.comes_from(node.left, "tl.program_id")
         if node in loaded and scales_row and not role.is_index(node):
             yield source.replace(node, f"{source.tl}.multiple_of({source.bare(node)}, 16)")

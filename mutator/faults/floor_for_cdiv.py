@@ -10,7 +10,7 @@ from triton_mutate.mutator.syntax.source import Source
 def sites(source: Source) -> Sites:
     for function, call in (*source.calls("tl.cdiv"), *source.host_calls("triton.cdiv")):
         if len(call.node.args) == 2:
-            quotient = " // ".join(source.operand(each.value) for each in call.node.args)
+            quotient = " // ".join(source.operand(argument.value) for argument in call.node.args)
             nested = isinstance(function.parents[call.node], cst.BinaryOperation | cst.Attribute | cst.UnaryOperation)
             yield source.replace(call.node, f"({quotient})" if nested else quotient)
 

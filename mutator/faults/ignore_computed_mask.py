@@ -18,8 +18,8 @@ def sites(source: Source) -> Sites:
             if len(masked) == len(kernel.uses(name)) > 1:
                 yield [
                     edit
-                    for each in masked
-                    for edit in source.remove_arguments(each.call.node, [*filter(None, (each.mask, each.other))])
+                    for access in masked
+                    for edit in source.remove_arguments(access.call.node, [*filter(None, (access.mask, access.other))])
                 ]
 
 

@@ -11,11 +11,11 @@ def sites(source: Source) -> Sites:
     for host, call, _ in allocations(source, "empty", "zeros"):
         dtype = call.value("dtype")
         returned = [
-            each.value
+            element.value
             for statement in host.find(cst.Return)
-            for each in getattr(statement.value, "elements", [statement])
+            for element in getattr(statement.value, "elements", [statement])
         ]
-        is_result = any(each and host.definition(each) is call.node for each in returned)
+        is_result = any(value and host.definition(value) is call.node for value in returned)
         if (
             dtype
             and source.resolve(dtype) in ("torch.float32", "torch.float")

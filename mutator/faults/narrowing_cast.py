@@ -10,7 +10,7 @@ def sites(source: Source) -> Sites:
     for kernel, access in accesses(source):
         value = access.value
         if value and access.call.name == "tl.store" and roles(kernel).is_data(value):
-            cast_already = next((each for each in roles(kernel).casts if each.node is value), None)
+            cast_already = next((cast for cast in roles(kernel).casts if cast.node is value), None)
             yield (
                 source.replace(cast_already.dtype, half)
                 if cast_already

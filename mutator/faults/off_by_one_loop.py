@@ -9,7 +9,7 @@ from triton_mutate.mutator.syntax.source import Source
 
 def sites(source: Source) -> Sites:
     for kernel, call in source.calls("range", "tl.range"):
-        bounds = [each.value for each in call.node.args if not each.keyword]
+        bounds = [argument.value for argument in call.node.args if not argument.keyword]
         if bounds and isinstance(kernel.parents[call.node], cst.For):
             stop = bounds[min(1, len(bounds) - 1)]
             yield source.replace(stop, f"{source.operand(stop)} - 1")

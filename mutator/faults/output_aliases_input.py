@@ -25,8 +25,8 @@ def sites(source: Source) -> Sites:
 def _has_shape_of(host: Function, allocation: CallSite, tensor: str) -> bool:
     shape, text = allocation.value("size", 0), host.source.of
     if isinstance(shape, cst.Tuple):  # as in `rows, cols = x.shape`
-        unpacked = (each for each in host.find(cst.Assign) if text(each.value) == f"{tensor}.shape")
-        return any(text(each.targets[0].target) == text(shape).strip("()") for each in unpacked)
+        unpacked = (assignment for assignment in host.find(cst.Assign) if text(assignment.value) == f"{tensor}.shape")
+        return any(text(assignment.targets[0].target) == text(shape).strip("()") for assignment in unpacked)
     if not isinstance(shape, cst.Name):
         return shape is not None and text(shape) == f"{tensor}.shape"
     return text(host.definition(shape)) == f"{tensor}.numel()"

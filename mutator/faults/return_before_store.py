@@ -10,8 +10,8 @@ from triton_mutate.mutator.syntax.source import Source
 def sites(source: Source) -> Sites:
     for kernel, branch in source.find(cst.If):
         inside = kernel.within(branch.body)
-        if any(isinstance(each, cst.Return) for each in inside):
-            stores = [each for each in inside if isinstance(each, cst.Expr) and kernel.call(each.value, "tl.store")]
+        if any(isinstance(inner, cst.Return) for inner in inside):
+            stores = [inner for inner in inside if isinstance(inner, cst.Expr) and kernel.call(inner.value, "tl.store")]
             yield from map(kernel.remove_statement, stores)
 
 

@@ -13,7 +13,7 @@ def sites(source: Source) -> Sites:
         else:
             guards = [access.call.argument("boundary_check"), access.call.argument("padding_option")]
         if guards[0]:
-            yield source.remove_arguments(access.call.node, [each for each in guards if each])
+            yield source.remove_arguments(access.call.node, [guard for guard in guards if guard])
 
 
 FAULT = Fault(

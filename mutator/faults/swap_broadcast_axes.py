@@ -13,13 +13,13 @@ def sites(source: Source) -> Sites:
         spread = {node: axis for node in kernel.find(cst.Subscript) if (axis := _axis(node)) is not None}
         for node in kernel.nodes:
             if isinstance(node, cst.Comparison | cst.BinaryOperation) and not roles(kernel).is_pointer(node):
-                inside = [each for each in kernel.within(node) if isinstance(each, cst.Subscript) and each in spread]
+                inside = [part for part in kernel.within(node) if isinstance(part, cst.Subscript) and part in spread]
                 outermost = not isinstance(kernel.parents[node], cst.Comparison | cst.BinaryOperation)
                 # Both of a pair change, so that the result still has two axes. It compiles only if the tile is square.
-                if outermost and [spread[each] for each in inside] in ([0, 1], [1, 0]) and _is_square(kernel, inside):
+                if outermost and [spread[part] for part in inside] in ([0, 1], [1, 0]) and _is_square(kernel, inside):
                     yield [
-                        source.replace(each, source.of(each.value) + ("[:, None]" if spread[each] else "[None, :]"))
-                        for each in inside
+                        source.replace(part, source.of(part.value) + ("[:, None]" if spread[part] else "[None, :]"))
+                        for part in inside
                     ]
 
 
@@ -33,7 +33,7 @@ def _is_square(kernel: Function, vectors: list[cst.Subscript]) -> bool:
 
 def _axis(node: cst.Subscript) -> int | None:
     """The axis that a vector runs along after `[:, None]` or `[None, :]`."""
-    match [each.slice for each in node.slice]:
+    match [element.slice for element in node.slice]:
         case [cst.Slice(lower=None, upper=None), cst.Index(value=cst.Name(value="None"))]:
             return 0
         case [cst.Index(value=cst.Name(value="None")), cst.Slice(lower=None, upper=None)]:

@@ -13,7 +13,7 @@ def sites(source: Source) -> Sites:
             for use in kernel.uses(name):
                 # In a shape it would not compile.
                 if roles(kernel).is_position(use) and not any(
-                    kernel.call(each, "tl.arange", "tl.make_block_ptr") for each in kernel.ancestors(use)
+                    kernel.call(outer, "tl.arange", "tl.make_block_ptr") for outer in kernel.ancestors(use)
                 ):
                     yield source.replace(use, sibling)
 

@@ -29,7 +29,7 @@ class Config(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
 def read_config() -> Config:
     """Its `paths` come back relative to the working directory."""
     file = next(
-        (each for folder in (Path.cwd(), *Path.cwd().parents) if (each := folder / "pyproject.toml").is_file()), None
+        (found for folder in (Path.cwd(), *Path.cwd().parents) if (found := folder / "pyproject.toml").is_file()), None
     )
     if file is None:
         return Config()

@@ -2,27 +2,18 @@
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from triton_mutate.base import package
 
 # Libraries read these from native code, where Python does not see it.
-_NATIVELY_READ = (
-    ".safetensors",
-    ".h5",
-    ".hdf5",
-    ".parquet",
-    ".arrow",
-    ".feather",
-    ".nc",
-    ".db",
-    ".sqlite",
-    ".pt",
-    ".bin",
-)
+_NATIVELY_READ = tuple(".safetensors .h5 .hdf5 .parquet .arrow .feather .nc .db .sqlite .pt .bin".split())
+_QUOTED_NAME = re.compile(rb"""["']([A-Za-z_]\w*)["']""")
 _LARGEST_HASHED = 2**26  # bytes; a larger file is known by its size and time
 _NOT_THE_PROJECTS = ("/proc/", "/sys/", "/dev/", "/usr/lib", "/etc/")
 
@@ -67,7 +58,10 @@ def _is_looking_for_code() -> bool:
 
 
 def digest(paths: Iterable[str], out: Path) -> str:
-    """Of these files and folders, the project's data files and this package. Libraries and caches are left out."""
+    """Of these files and folders, the environment variables that they name, the project's data files and this package.
+
+    Libraries count by their versions, and caches not at all.
+    """
     libraries = [sys.prefix + "/lib", sys.base_prefix + "/lib", *(f"{folder}/" for folder in package.all_folders())]
     ignored = (
         *_NOT_THE_PROJECTS,
@@ -76,6 +70,7 @@ def digest(paths: Iterable[str], out: Path) -> str:
         os.environ.get("TRITON_CACHE_DIR") or f"{Path.home()}/.triton",
     )
     found = hashlib.sha256(package.digest("base", "ir", "simulator", "capture", "live", "mutator").encode())
+    found.update(ascii(sorted(f"{library.name} {library.version}" for library in metadata.distributions())).encode())
     for path in sorted({os.path.realpath(path) for path in (*paths, *_data_files())}):
         if not path.startswith(ignored) and not {"site-packages", "dist-packages", "__pycache__"} & set(
             Path(path).parts
@@ -97,6 +92,9 @@ def _content(path: Path) -> bytes:
             return ascii(sorted(set(os.listdir(path)) - {"__pycache__"})).encode()
         if (status := path.stat()).st_size > _LARGEST_HASHED:
             return f"{status.st_size} {status.st_mtime_ns}".encode()
-        return hashlib.sha256(path.read_bytes()).digest() if path.is_file() else b""
+        content = path.read_bytes() if path.is_file() else b""
+        names = set(_QUOTED_NAME.findall(content)) - {b"PYTEST_CURRENT_TEST"} if path.suffix == ".py" else set()
+        variables = sorted((name, os.environb[name]) for name in names if name in os.environb)
+        return hashlib.sha256(content + ascii(variables).encode()).digest() if content else b""
     except OSError:
         return b""

@@ -30,14 +30,14 @@ class Patcher:
         """Find the functions of these files, and all kernels."""
         self._functions: dict[str, list[FunctionType]] = {file: [] for file in self._sources}
         self._kernels = []
-        for each in gc.get_objects():
-            if type(each) is FunctionType:
-                self._functions.get(real_path(each.__code__.co_filename), []).append(each)
-            elif is_users_kernel(each):
-                self._kernels.append(each)
+        for found in gc.get_objects():
+            if type(found) is FunctionType:
+                self._functions.get(real_path(found.__code__.co_filename), []).append(found)
+            elif is_users_kernel(found):
+                self._kernels.append(found)
 
     def warm_up(self) -> None:
-        hash_kernels(each for each in self._kernels if real_path(each.fn.__code__.co_filename) in self._sources)
+        hash_kernels(kernel for kernel in self._kernels if real_path(kernel.fn.__code__.co_filename) in self._sources)
 
     @contextmanager
     def applied(self, site: ScannedMutant) -> Iterator[None]:
@@ -57,12 +57,12 @@ class Patcher:
         name = functions[0].__code__.co_filename
         linecache.cache[name] = (len(new), None, split_lines(new), name)
         before, after = (list(_definitions(compile(code, name, "exec", dont_inherit=True))) for code in (old, new))
-        successors = {(each.co_qualname, each.co_firstlineno): code for each, code in zip(before, after, strict=True)}
+        successors = {(was.co_qualname, was.co_firstlineno): code for was, code in zip(before, after, strict=True)}
         for function in functions:
             function.__code__ = successors.get(
                 (function.__code__.co_qualname, function.__code__.co_firstlineno), function.__code__
             )
-        changed = {each for each in functions if each.__code__.co_firstlineno in site.scope}
+        changed = {function for function in functions if function.__code__.co_firstlineno in site.scope}
         reload_kernels(self._kernels, changed)
         if not site.in_kernel:
             self._redecorate(old, new, name, functions[0].__globals__)
@@ -86,7 +86,7 @@ class Patcher:
 
 def _definitions(code: CodeType) -> Iterator[CodeType]:
     """The code of every `def` and `class` within some code, in order."""
-    for each in code.co_consts:
-        if isinstance(each, CodeType) and not each.co_name.startswith("<"):
-            yield each
-            yield from _definitions(each)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType) and not constant.co_name.startswith("<"):
+            yield constant
+            yield from _definitions(constant)

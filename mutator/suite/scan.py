@@ -59,7 +59,9 @@ class Scanned:
 
 
 def scan(paths: Sequence[Path], faults: Sequence[str], exclude: Sequence[str] = ()) -> Iterator[Scanned]:
-    files = [file for file in _python_files(paths) if not any(fnmatch.fnmatch(str(file), each) for each in exclude)]
+    files = [
+        file for file in _python_files(paths) if not any(fnmatch.fnmatch(str(file), pattern) for pattern in exclude)
+    ]
     cores = usable_cores()
     if len(files) < _WORTH_WORKERS or cores == 1:
         yield from (scan_file(file, faults) for file in files)
@@ -84,7 +86,7 @@ def _python_files(paths: Sequence[Path]) -> list[Path]:
             folders[:] = sorted(
                 name
                 for name in folders
-                if not is_environment and not any(fnmatch.fnmatch(name, each) for each in _NOT_SOURCE)
+                if not is_environment and not any(fnmatch.fnmatch(name, pattern) for pattern in _NOT_SOURCE)
             )
             files += [Path(folder, name) for name in sorted(names) if name.lower().endswith(".py")]
     return list({file.resolve(): file for file in files}.values())
@@ -127,7 +129,7 @@ def _ignored_lines(code: str, tree: ast.Module) -> set[int]:
 
 
 def _lines(node: ast.stmt) -> range:
-    first = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", ()))])
+    first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
     return range(first, (node.end_lineno or first) + 1)
 
 

@@ -63,7 +63,7 @@ def _in_diff(files: list[Scanned], diff: str) -> list[ScannedMutant]:
         # A diff's paths start at the repository's root, which may lie above here.
         quoted = patch.path.strip('"').encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
         parts = Path(quoted if "\\" in patch.path else patch.path).parts
-        for file in (each for each in files if each.file.resolve().parts[-len(parts) :] == parts):
+        for file in (source for source in files if source.file.resolve().parts[-len(parts) :] == parts):
             touched[file.file].update(_touched_lines(patch, file, diff))
     return [
         site

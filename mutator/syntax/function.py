@@ -22,7 +22,9 @@ _PUNCTUATION = ("whitespace", "par", "bracket", "brace", "comma", "colon", "dot"
 def _child_fields(kind: Any) -> list[str]:
     names = [field.name for field in dataclasses.fields(kind) if field.name not in ("keyword", "attr", "operator")]
     return [
-        name for name in names if not any(name.endswith(each) or name.startswith("whitespace") for each in _PUNCTUATION)
+        name
+        for name in names
+        if not any(name.endswith(suffix) or name.startswith("whitespace") for suffix in _PUNCTUATION)
     ]
 
 
@@ -48,9 +50,9 @@ class CallSite:
         return self.node.func.value if self.name.startswith(".") and isinstance(self.node.func, cst.Attribute) else None
 
     def argument(self, keyword: str, position: int | None = None) -> cst.Arg | None:
-        for index, each in enumerate(self.node.args):
-            if each.keyword.value == keyword if each.keyword else index == position and not each.star:
-                return each
+        for index, argument in enumerate(self.node.args):
+            if argument.keyword.value == keyword if argument.keyword else index == position and not argument.star:
+                return argument
         return None
 
     def value(self, keyword: str, position: int | None = None) -> cst.BaseExpression | None:
@@ -64,7 +66,8 @@ class Function:
         self.name = node.name.value
         declared = node.params
         self.parameters = {
-            each.name.value: each for each in (*declared.posonly_params, *declared.params, *declared.kwonly_params)
+            parameter.name.value: parameter
+            for parameter in (*declared.posonly_params, *declared.params, *declared.kwonly_params)
         }
         self.nodes: list[cst.CSTNode] = []  # in the order of the source, each before its descendants
         self.parents: dict[cst.CSTNode, cst.CSTNode] = {}
@@ -95,7 +98,7 @@ class Function:
             yield node
 
     def loop_around(self, node: cst.CSTNode) -> cst.For | cst.While | None:
-        return next((each for each in self.ancestors(node) if isinstance(each, cst.For | cst.While)), None)
+        return next((outer for outer in self.ancestors(node) if isinstance(outer, cst.For | cst.While)), None)
 
     def is_constexpr(self, name: str) -> bool:
         annotation = self.parameters[name].annotation if name in self.parameters else None
@@ -137,8 +140,8 @@ class Function:
 
         for node in self.nodes:
             if isinstance(node, cst.Assign):
-                for each in node.targets:
-                    note(node, each.target, node.value)
+                for target in node.targets:
+                    note(node, target.target, node.value)
             elif isinstance(node, cst.AugAssign | cst.AnnAssign) and node.value:
                 note(node, node.target, node.value)
             elif isinstance(node, cst.For):
@@ -175,16 +178,16 @@ class Function:
             seen: set[cst.CSTNode] = set()
             pending = [node]
             while pending:
-                each = pending.pop()
-                if each in seen:
+                part = pending.pop()
+                if part in seen:
                     continue
-                seen.add(each)
-                if isinstance(each, cst.Name):
-                    for statement, value in self.reaching(each):
+                seen.add(part)
+                if isinstance(part, cst.Name):
+                    for statement, value in self.reaching(part):
                         pending.append(value)
                         seen.add(statement)
-                elif not self.call(each, "tl.load", ".load") and not _is_metadata(each):
-                    pending += children(each)
+                elif not self.call(part, "tl.load", ".load") and not _is_metadata(part):
+                    pending += children(part)
             self._flows[node] = frozenset(seen)
         return self._flows[node]
 
@@ -193,14 +196,14 @@ class Function:
 
     def comes_from(self, node: cst.CSTNode, *names: str) -> bool:
         """Whether a call of one of these has a part in an expression's value."""
-        return any(self.call(each, *names) for each in self.flow(node))
+        return any(self.call(part, *names) for part in self.flow(node))
 
     def parameters_in(self, node: cst.CSTNode) -> set[str]:
-        return {each.value for each in self.flow(node) if isinstance(each, cst.Name) and each.value in self.parameters}
+        return {part.value for part in self.flow(node) if isinstance(part, cst.Name) and part.value in self.parameters}
 
     def uses(self, name: str) -> list[cst.Name]:
         """Where a name is read."""
-        return [each for each in self.find(cst.Name) if each.value == name and not self._is_target(each)]
+        return [node for node in self.find(cst.Name) if node.value == name and not self._is_target(node)]
 
     def _is_target(self, node: cst.CSTNode) -> bool:
         parent = self.parents[node]

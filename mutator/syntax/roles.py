@@ -128,15 +128,15 @@ class Roles:
         """The parameters that positions are compared with or counted up to, or that the launcher takes from a shape."""
         kernel = self.kernel
         compared = [
-            each.comparisons[0].comparator
-            for each in kernel.find(cst.Comparison)
-            if self.is_index(each.left) and not self.is_data(each)
+            comparison.comparisons[0].comparator
+            for comparison in kernel.find(cst.Comparison)
+            if self.is_index(comparison.left) and not self.is_data(comparison)
         ]
         counted = [call.value("x", 0) for call in kernel.calls("tl.cdiv")]
         counted += [
             call.node.args[min(1, len(call.node.args) - 1)].value for call in kernel.calls(*RANGES) if call.node.args
         ]
-        named = {name for each in (*compared, *counted) if each for name in kernel.parameters_in(each)}
+        named = {name for bound in (*compared, *counted) if bound for name in kernel.parameters_in(bound)}
         named |= self._passed(
             lambda host, node: isinstance(node, cst.Attribute) and node.attr.value in ("shape", "size", "numel")
         )

@@ -29,7 +29,7 @@ class LaunchSite:
     @cached_property
     def arguments(self) -> dict[str, cst.Arg]:
         """The arguments by the names of their parameters, as far as those are known."""
-        bound = {each.keyword.value: each for each in self.call.node.args if each.keyword}
+        bound = {argument.keyword.value: argument for argument in self.call.node.args if argument.keyword}
         for name, argument in zip(self.kernel.parameters if self.kernel else (), self.call.node.args, strict=False):
             if argument.keyword or argument.star:
                 break
@@ -41,16 +41,16 @@ class LaunchSite:
         grid = self.host.definition(self.grid)
         grid = grid.body if isinstance(grid, cst.Lambda) else grid
         if isinstance(grid, cst.Name):  # a nested `def`
-            nested = (each for each in self.host.find(cst.FunctionDef) if each.name.value == grid.value)
+            nested = (function for function in self.host.find(cst.FunctionDef) if function.name.value == grid.value)
             returns = [
-                each for function in nested for each in self.host.within(function) if isinstance(each, cst.Return)
+                node for function in nested for node in self.host.within(function) if isinstance(node, cst.Return)
             ]
             return _elements(returns[-1].value) if returns else []
         return _elements(grid)
 
 
 def _elements(node: cst.CSTNode | None) -> list[cst.BaseExpression]:
-    return [each.value for each in node.elements] if isinstance(node, cst.Tuple | cst.List) else []
+    return [element.value for element in node.elements] if isinstance(node, cst.Tuple | cst.List) else []
 
 
 class Source(Text):
@@ -120,9 +120,9 @@ class Source(Text):
 
     def _is_kernel(self, node: cst.FunctionDef) -> bool:
         decorators = (
-            each.decorator.func if isinstance(each.decorator, cst.Call) else each.decorator for each in node.decorators
+            line.decorator.func if isinstance(line.decorator, cst.Call) else line.decorator for line in node.decorators
         )
-        return node.name.value in self._jitted or any(self.resolve(each) in _JIT for each in decorators)
+        return node.name.value in self._jitted or any(self.resolve(decorator) in _JIT for decorator in decorators)
 
     def _read(self, node: cst.CSTNode, in_function: bool = False) -> Iterator[cst.FunctionDef]:
         """Note imports and aliases, and yield the outermost functions and any decorated ones within them."""

@@ -102,7 +102,7 @@ class Text:
         before = self.code[: self.span(call.args[-1])[0]].rpartition("\n")[2]
         own_line = not before.strip() and len(call.args) > 1
         separator = f",{self.module.default_newline}{before}" if own_line else ", "
-        return self.append(call.args[-1].value, "".join(separator + each for each in arguments))
+        return self.append(call.args[-1].value, "".join(separator + argument for argument in arguments))
 
     def lines_span(self, statement: cst.CSTNode) -> tuple[int, int]:
         """The whole lines of a statement or a decorator, with the comments above it but not the blank lines."""

@@ -90,7 +90,7 @@ def build_course(pool: Graders, folder: Path, progress: Callable[[float], None])
     steps = [(topic, *step) for topic, pairs in TOPICS.items() for step in pairs]
     sources = {op: Source(load_op(op).source) for _, op, _ in steps}
     untried = {
-        step: [Draft(load_op(step[1]), (each,)) for each in find_mutants(sources[step[1]], [find_fault(step[2])])]
+        step: [Draft(load_op(step[1]), (mutant,)) for mutant in find_mutants(sources[step[1]], [find_fault(step[2])])]
         for step in steps
     }
     proven: dict[tuple[str, ...], Entry] = {}

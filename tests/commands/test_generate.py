@@ -37,7 +37,7 @@ def test_the_default_selection_is_small_varied_and_has_the_basic_faults(matmul):
 
 
 def test_untouched_exercises_fail_as_predicted_and_speed_ones_are_unverified(matmul):
-    for exercise, row in zip(matmul[1], grade(*(each["path"] for each in matmul[1])), strict=True):
+    for exercise, row in zip(matmul[1], grade(*(made["path"] for made in matmul[1])), strict=True):
         if exercise["task"] == "optimize":
             assert row["verdict"] == "unverified"
         else:
@@ -56,7 +56,7 @@ def test_nothing_in_an_exercises_folder_gives_the_fault_away(matmul):
 
 def test_generating_is_deterministic_and_keeps_edits(matmul, tmp_path):
     folder = shutil.copytree(matmul[0], tmp_path / "copy")
-    edited, deleted = (folder / each["id"] / "fix.py" for each in matmul[1][:2])
+    edited, deleted = (folder / made["id"] / "fix.py" for made in matmul[1][:2])
     edited.write_text("# mine\n")
     deleted.unlink()
     again = generate(folder, "--op", "MATMUL_2D")
@@ -66,7 +66,7 @@ def test_generating_is_deterministic_and_keeps_edits(matmul, tmp_path):
 
 def test_editing_the_header_gains_nothing(matmul, tmp_path):
     folder = shutil.copytree(matmul[0], tmp_path / "copy")
-    slow = next(folder / each["id"] / "fix.py" for each in matmul[1] if each["task"] == "optimize")
+    slow = next(folder / made["id"] / "fix.py" for made in matmul[1] if made["task"] == "optimize")
     slow.write_text(slow.read_text().replace("task=optimize", "task=debug"))
     other = folder / matmul[1][0]["id"] / "fix.py"
     other.write_text("# triton-mutate: op=relu task=debug\n" + load_op("relu").source)
@@ -169,7 +169,8 @@ def test_two_commands_can_write_to_one_folder(tmp_path):
         command("mutate", "generate", "--op", op, "--count", 2, "--out", tmp_path, "--device", "cpu")
         for op in ("relu", "softplus")
     ]
-    assert [each.wait() for each in [subprocess.Popen(each, stdout=subprocess.DEVNULL) for each in commands]] == [0, 0]
+    processes = [subprocess.Popen(words, stdout=subprocess.DEVNULL) for words in commands]
+    assert [process.wait() for process in processes] == [0, 0]
     assert len(read_manifest(tmp_path)) == 4
 
 
@@ -186,7 +187,7 @@ def test_a_manifest_is_read_as_people_save_it_and_never_replaced_if_damaged(matm
 
 def test_the_examples_in_the_repository_still_open_and_fail():
     entries = read_manifest(ROOT / "mutants" / "examples")
-    expected = [None if each.task == "optimize" else each.evidence.reason for each in entries.values()]
+    expected = [None if entry.task == "optimize" else entry.evidence.reason for entry in entries.values()]
     assert len(expected) == 3
     assert [row["reason"] for row in grade(ROOT / "mutants" / "examples")] == expected
 

@@ -49,7 +49,7 @@ def test_statuses_and_reports(project):
     assert not any("pragma" in row["diff"] for row in found)
 
     report = json.loads((project / "mutate.out/report.json").read_text())
-    mutants = {each["id"]: (file, each) for file in report["files"].values() for each in file["mutants"]}
+    mutants = {mutant["id"]: (file, mutant) for file in report["files"].values() for mutant in file["mutants"]}
     assert len(mutants) == len(found)
     file, flipped = next(
         pair for pair in mutants.values() if pair[1]["mutatorName"] == "flip_sign" and "gate" in pair[0]["source"]
@@ -102,26 +102,30 @@ def test_resuming_keeps_outcomes_only_while_the_tests_are_the_same(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("when", ["at import", "in the test"])
-def test_resuming_keeps_no_outcome_after_a_data_file_has_changed(project, when):
-    tests, data = project / "checks/test_ops.py", project.parent / "tolerance.txt"
-    read = f"float(open({str(data)!r}).read())"
-    tolerance = f"TOLERANCE = {read}\n" if when == "at import" else ""
-    check = f"lambda a, b, **_: assert_close(a, b, rtol=0, atol={'TOLERANCE' if tolerance else read}, equal_nan=True)"
-    patch = f"assert_close = torch.testing.assert_close\ntorch.testing.assert_close = {check}\n"
-    tests.write_text(f"{tests.read_text()}\n{tolerance}{patch}")
-    options = "seeds", "--fault", "flip_sign", "--json", "--resume", "-j", 1
-
-    def statuses_and_outcomes(tolerance):
-        data.write_text(tolerance)
-        (project / f"notes-{tolerance}.log").write_text("of no concern")
-        statuses = {row["status"] for row in rows(mutate_test(project, *options))}
-        return statuses, len((project / "mutate.out/outcomes.jsonl").read_text().splitlines())
-
-    statuses, count = statuses_and_outcomes("0.01")
-    (project / "another.log").write_text("of no concern")
-    assert (statuses, count) == statuses_and_outcomes("0.01") == ({"killed"}, count)
-    assert statuses_and_outcomes("1e9") == ({"survived"}, 2 * count)
+def test_resuming_keeps_no_outcome_after_the_tests_data_has_changed(project, monkeypatch):
+    """The tolerance is a product of a file that is read at import, one that is read in the test, and a variable."""
+    tests, early, late = project / "checks/test_ops.py", project.parent / "early.txt", project.parent / "late.txt"
+    atol = f"EARLY * float(open({str(late)!r}).read()) * float(os.environ['FACTOR'])"
+    tests.write_text(
+        f"{tests.read_text()}\nimport os\nEARLY = float(open({str(early)!r}).read())\n"
+        "assert_close = torch.testing.assert_close\n"
+        f"torch.testing.assert_close = lambda a, b, **_: assert_close(a, b, rtol=0, atol={atol}, equal_nan=True)\n"
+    )
+    options, counts = ("seeds", "--fault", "flip_sign", "--json", "--resume", "-j", 1), []
+    for at_import, in_test, variable, status in [
+        ("0.01", "1", "1", "killed"),
+        ("0.01", "1", "1", "killed"),
+        ("1e9", "1", "1", "survived"),
+        ("1e9", "1e-11", "1", "killed"),
+        ("1e9", "1e-11", "1e11", "survived"),
+    ]:
+        early.write_text(at_import)
+        late.write_text(in_test)
+        monkeypatch.setenv("FACTOR", variable)
+        (project / f"notes-{len(counts)}.log").write_text("of no concern")
+        assert {row["status"] for row in rows(mutate_test(project, *options))} == {status}
+        counts.append(len((project / "mutate.out/outcomes.jsonl").read_text().splitlines()))
+    assert counts[0] == counts[1] < counts[2]
 
 
 def test_exit_codes_for_a_failing_baseline_and_for_nothing_tested(project):

@@ -115,12 +115,12 @@ def test_the_whole_course(course):
     steps = [(topic, *step) for topic, pairs in TOPICS.items() for step in pairs]
     assert [(lesson.topic, entries[lesson.id].op, entries[lesson.id].fault) for lesson in lessons] == steps
     exercises = [Exercise(course, entry) for entry in entries.values()]
-    assert all(len(set(each.hints)) == 3 and each.entry.fault in each.solution for each in exercises)
+    assert all(len(set(exercise.hints)) == 3 and exercise.entry.fault in exercise.solution for exercise in exercises)
     for decided in ("fail", "pass"):
         verdicts = [row["verdict"] for row in rows(run("grade", course, "--json", "--device", "cpu"))]
-        assert verdicts == ["unverified" if each.entry.task.needs_gpu else decided for each in exercises]
-        for each in exercises:
-            each.file.write_text(each.entry.solution)
+        assert verdicts == ["unverified" if exercise.entry.task.needs_gpu else decided for exercise in exercises]
+        for exercise in exercises:
+            exercise.file.write_text(exercise.entry.solution)
 
 
 def test_hints_and_solutions_outside_the_loop(course):

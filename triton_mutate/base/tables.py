@@ -32,11 +32,9 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: s
             ]
         except csv.Error as error:
             raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
-        headers = (
-            (index, [cell.lower().replace("_", " ").strip() for cell in row]) for index, (_, row) in enumerate(rows)
-        )
-        if found := next((each for each in headers if is_header(each[1])), None):
-            tables.append((found[1], rows[found[0] + 1 :]))
+        start = next((index for index, (_, row) in enumerate(rows) if is_header(_as_names(row))), None)
+        if start is not None:
+            tables.append((_as_names(rows[start][1]), rows[start + 1 :]))
     if not tables:
         raise UsageError(f"{path} has no header row with {wanted}")
     names, rows = max(tables, key=lambda table: len(table[0]))
@@ -46,5 +44,9 @@ def read_table(path: Path, is_header: Callable[[Sequence[str]], bool], wanted: s
     return [
         (line, dict(zip(names, [*row, *[""] * len(names)], strict=False)))
         for line, row in rows
-        if [each.lower() for each in row] != names
+        if _as_names(row) != names
     ]
+
+
+def _as_names(row: Sequence[str]) -> list[str]:
+    return [cell.lower().replace("_", " ").strip() for cell in row]

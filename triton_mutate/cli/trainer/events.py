@@ -35,8 +35,8 @@ def listening(folder: Path) -> Iterator["queue.SimpleQueue[str]"]:
 
     def read_keys() -> None:
         while key := os.read(sys.stdin.fileno(), 64):
-            for each in "" if key.startswith(b"\x1b") else key.decode(errors="ignore"):  # arrow keys end in letters
-                events.put(each.lower())
+            for char in "" if key.startswith(b"\x1b") else key.decode(errors="ignore"):  # arrow keys end in letters
+                events.put(char.lower())
         events.put(ENDED)
 
     with contextlib.ExitStack() as stack:
