@@ -1,6 +1,8 @@
 """Compares torch's ops in half precision on a GPU with the plain CPU and with the stand-in, on torch's own samples.
 
 python benchmarks/half_precision.py [--jobs N] [--samples N] [OP...]        needs a GPU, and `pip install expecttest`
+
+Most random ops stay in, since their samples restore the generator. Those always differ.
 """
 
 import argparse
@@ -96,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ops", nargs="*")
     parser.add_argument("--jobs", type=int, default=12)
-    parser.add_argument("--samples", type=int, default=12, help="the most for each op and dtype")
+    parser.add_argument("--samples", type=int, default=8, help="the most for each op and dtype")
     options = parser.parse_args()
     with multiprocessing.get_context("spawn").Pool(options.jobs, maxtasksperchild=1) as pool:
         shards = pool.starmap(shard, [(number, options) for number in range(options.jobs)], 1)

@@ -5,6 +5,7 @@ import traceback
 from pathlib import Path
 
 from triton_mutate.base import limits, package
+from triton_mutate.base.errors import CannotSimulate
 from triton_mutate.capture.gaps import Gap, gap_behind
 from triton_mutate.capture.trace import Configs
 from triton_mutate.capture.triton_api.errors import explain_compile_error, innermost
@@ -33,6 +34,8 @@ def refusal_for(error: BaseException, configs: Configs) -> Refusal:
         reason, message = Reason.NOT_TRITON, str(error)
     elif isinstance(error, StreamRace):
         reason, message, line = Reason.RACE, str(error), error.line
+    elif isinstance(error, CannotSimulate):  # the recorder reads a kernel to learn what it writes
+        reason, message = None, error.message
     elif isinstance(error, SystemExit):
         message = "the candidate exited"
     elif isinstance(error, MemoryError):

@@ -14,7 +14,7 @@ from triton_mutate.capture.arguments import dtype_name, view_of
 from triton_mutate.capture.gaps import Gap
 from triton_mutate.capture.trace import Buffer, Call, Copy, Data, Fill, Launch, Step, Sum
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE
-from triton_mutate.grader.sandbox.stream_order import WRITES, Work, accesses, check_streams, latest_first
+from triton_mutate.grader.sandbox.stream_order import Work, check_streams, latest_first, only_reads
 from triton_mutate.simulator.memory import ADDRESS_BITS
 
 _FIRST_ADDRESS = 2**60  # aligned, and far from any address of the simulator
@@ -159,7 +159,7 @@ class Storages:
     def _is_still_known(self, storage: _Storage) -> bool:
         while storage.known and storage.launches:
             _, (launch, number) = storage.launches.popitem()
-            storage.known = not any(view.buffer == number and use & WRITES for view, use in accesses(launch))
+            storage.known = only_reads(launch, number)
         return storage.known
 
     def _number(self, storage: _Storage) -> int:

@@ -10,9 +10,10 @@ from triton_mutate.base.views import ITEM_SIZES, Descriptor, View
 from triton_mutate.capture.streams import Stamp
 from triton_mutate.capture.trace import Copy, Launch, Step, Sum
 from triton_mutate.ir.memory_effects import Use
+from triton_mutate.ir.text import is_gluon
 from triton_mutate.simulator.kernel import load_executable
 
-WRITES = Use.WRITE | Use.ATOMIC
+_WRITES = Use.WRITE | Use.ATOMIC
 
 
 class StreamRace(BaseException):
@@ -35,7 +36,7 @@ class _Access(NamedTuple):
     use: Use
 
 
-def accesses(step: Step) -> Iterator[tuple[View, Use]]:
+def _accesses(step: Step) -> Iterator[tuple[View, Use]]:
     if isinstance(step, Launch):
         kernel = load_executable(step.kernel.ir)
         for argument, use in zip(step.arguments, kernel.parameter_uses, strict=True):
@@ -47,6 +48,13 @@ def accesses(step: Step) -> Iterator[tuple[View, Use]]:
             yield step.source, Use.READ
 
 
+def only_reads(launch: Launch, buffer: int) -> bool:
+    """Whether a launch surely leaves a buffer as it is. Assembly and Gluon's own ops may write unseen."""
+    if "inline_asm" in launch.kernel.ir or is_gluon(launch.kernel.ir):
+        return False
+    return not any(view.buffer == buffer and use & _WRITES for view, use in _accesses(launch))
+
+
 def check_streams(works: Sequence[Work], start: Stamp, end: Stamp, inputs: int, outputs: Sequence[View]) -> bool:
     """Raise a `StreamRace` for steps that surely race. Return whether others may, as far as their arguments tell.
 
@@ -54,7 +62,7 @@ def check_streams(works: Sequence[Work], start: Stamp, end: Stamp, inputs: int, 
     """
     by_buffer: defaultdict[int, list[_Access]] = defaultdict(list)
     for work in sorted(works, key=lambda work: work.stamp.time):
-        for view, use in accesses(work.step) if work.stamp.time > start.time else ():
+        for view, use in _accesses(work.step) if work.stamp.time > start.time else ():
             if not (use and view.numel):
                 continue
             if view.buffer < inputs and not work.stamp.follows(start):
@@ -67,8 +75,8 @@ def check_streams(works: Sequence[Work], start: Stamp, end: Stamp, inputs: int, 
             by_buffer[view.buffer].append(_Access(work, view, use))
     is_doubtful = False
     for group in by_buffer.values():
-        for first, second in itertools.combinations(group, 2) if any(use & WRITES for *_, use in group) else ():
-            if second.work.stamp.follows(first.work.stamp) or not (first.use | second.use) & WRITES:
+        for first, second in itertools.combinations(group, 2) if any(use & _WRITES for *_, use in group) else ():
+            if second.work.stamp.follows(first.work.stamp) or not (first.use | second.use) & _WRITES:
                 continue
             if _surely_race(first, second, group):
                 other = f"line {first.work.line}" if first.work.line else "earlier work"
@@ -96,19 +104,19 @@ def latest_first(works: Sequence[Work], start: Stamp) -> list[Work]:
 def _surely_race(first: _Access, second: _Access, group: list[_Access]) -> bool:
     """A kernel may touch only a part of its argument, so two that share a tensor need not share an element."""
     if any(
-        not isinstance(a.work.step, Launch) and a.use & WRITES and _covers(a.view, b.view)
+        not isinstance(a.work.step, Launch) and a.use & _WRITES and _covers(a.view, b.view)
         for a, b in ((first, second), (second, first))
     ):
         return True
     has_own_writer = any(
         isinstance(work.step, Launch)
-        and use & WRITES
+        and use & _WRITES
         and work is not second.work
         and second.work.stamp.follows(work.stamp)
         for work, _, use in group
     )
     return (
-        bool(first.use & WRITES) and second.use is Use.READ and _covers(second.view, first.view) and not has_own_writer
+        bool(first.use & _WRITES) and second.use is Use.READ and _covers(second.view, first.view) and not has_own_writer
     )
 
 

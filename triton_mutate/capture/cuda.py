@@ -15,7 +15,7 @@ from triton_mutate.capture import streams, torch_api
 from triton_mutate.capture.arguments import full_grid
 from triton_mutate.capture.gaps import Gap, naming_gaps
 from triton_mutate.capture.generators import take_over_generators
-from triton_mutate.capture.placement import CudaTensors, check_ordinal, constant, nothing
+from triton_mutate.capture.placement import CudaTensors, check_ordinal, constant, nothing, on_any_device
 from triton_mutate.capture.properties import memory_stats, torch_properties, triton_properties
 from triton_mutate.capture.streams import CUDA
 from triton_mutate.capture.target import Target
@@ -94,6 +94,8 @@ def pretend_gpu(target: Target, handler: LaunchHandler, tensors: CudaTensors, as
     _replace(torch.accelerator, accelerator)
     _replace(torch.cuda.nvtx, {name: constant(0) for name in "range_push range_pop range_start range_end mark".split()})
     _replace(torch.cuda.profiler, {name: constant(None) for name in ("start", "stop")})
+    for stand_in in (streams.Stream, streams.Event):
+        setattr(torch, stand_in.__name__, on_any_device(getattr(torch, stand_in.__name__), stand_in, default="cuda"))
     torch_api.replace_cuda_internals(lambda device=None: streams.current_stream().cuda_stream)
     torch.compile = lambda model=None, **options: model or (lambda model: model)  # type: ignore[assignment]
     torch.version.cuda = torch.version.cuda or "12.8"

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 
 from triton_mutate.capture import torch_api
-from triton_mutate.capture.placement import names_cuda
+from triton_mutate.capture.placement import on_any_device
 from triton_mutate.capture.streams import CUDA
 
 _STATE = struct.Struct("<QQ")
@@ -72,14 +72,6 @@ class CudaGenerator(_HostGenerator):
             _HostGenerator.set_state(through, saved)
 
 
-class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
-    def __call__(cls, device: Any = "cpu") -> Any:
-        return CudaGenerator(device) if names_cuda(device) else _HostGenerator(device)
-
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, _HostGenerator)
-
-
 DEFAULT_GENERATOR = CudaGenerator()
 
 
@@ -98,7 +90,7 @@ def drawing_on_gpu(generator: Any, on_gpu: bool | None) -> contextlib.AbstractCo
 
 def take_over_generators() -> dict[str, Any]:
     """Replace `torch.Generator`, and return the stand-ins for `torch.cuda`'s functions."""
-    torch.Generator = _AnyGenerator("Generator", (_HostGenerator,), {})  # type: ignore[misc]
+    torch.Generator = on_any_device(_HostGenerator, CudaGenerator, default="cpu")  # type: ignore[misc]
     default = DEFAULT_GENERATOR
     return {
         "default_generators": (default,),

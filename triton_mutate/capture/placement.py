@@ -64,6 +64,23 @@ def check_one_device(op: Any, args: Any, kwargs: Any, is_on_gpu: Callable[[torch
         )
 
 
+def on_any_device(real: Any, stand_in: type, default: str) -> Any:
+    """To replace one of torch's classes that take a device: given CUDA, it makes a `stand_in`."""
+
+    class Choosing(type(real)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **options: Any) -> Any:
+            if cls is not either:
+                return super().__call__(*args, **options)
+            device = args[0] if args else options.get("device", None if "stream_id" in options else default)
+            return (stand_in if names_cuda(device) else real)(*args, **options)
+
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, (real, stand_in)) if cls is either else super().__instancecheck__(instance)
+
+    either = Choosing(real.__name__, (real,), {"__module__": "torch"})
+    return either
+
+
 def refuse_numpy() -> NoReturn:
     raise TypeError(
         "can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor to host memory first."

@@ -88,6 +88,10 @@ def ops_named_like(function: Any) -> tuple[str, list[Any]]:
     return name, [op for op in ops if torch._C._dispatch_has_kernel(op.name())]  # and not only TorchScript's
 
 
+def op_named(qualified: str) -> Any:
+    return torch._library.utils.lookup_op(qualified)
+
+
 def leaves_values_alone(op: Any) -> bool:
     """Whether an op only allocates, or changes how memory is viewed."""
     name = op.overloadpacket.__name__

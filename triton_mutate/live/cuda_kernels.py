@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from triton_mutate.capture import torch_api
@@ -64,10 +65,29 @@ def _choosing(name: str, on_gpu: Function, on_host: Function | None) -> Function
         if is_ours or not is_gpu_op(args, kwargs):
             if on_host is None:
                 raise NotImplementedError(f"Could not run '{name}' with arguments from the 'CPU' backend.")
-            return on_host(keys, *args, **kwargs)
+            return on_host(keys, *_wrap_numbers(name, args), **kwargs)
         with torch_api.no_function_modes():
             for tensor in torch_api.tensors_in((args, kwargs)):
                 mark(tensor, True)
         return on_gpu(keys, *args, **kwargs | ({"device": CUDA} if kwargs.get("device") else {}))
 
     return run
+
+
+def _wrap_numbers(name: str, args: Any) -> list[Any]:
+    """In `x + 1`, Python is given the number where the op takes a tensor. Make it one that promotes as the number."""
+    kinds = torch_api.parameters_of(torch_api.op_named(name)).values()
+    other = next((value for value in args if isinstance(value, torch.Tensor)), None)
+
+    def wrap(number: Any) -> torch.Tensor:
+        if other is None:
+            return torch.tensor(number)
+        dtype = torch.result_type(other, number)
+        is_exact = other.dim() and dtype == other.dtype  # a tensor of no dimensions then has no say in the dtype
+        return torch.tensor(np.array(number)) if is_exact else torch.tensor(number, dtype=dtype)
+
+    with torch_api.no_modes():
+        return [
+            wrap(value) if kind == "Tensor" and isinstance(value, int | float | complex) else value
+            for value, kind in zip(args, kinds, strict=False)
+        ]

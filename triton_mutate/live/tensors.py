@@ -123,9 +123,9 @@ class RealTensors(CudaTensors):
         if isinstance(result, torch.Tensor):
             if destination is not None:
                 result = _arrived(result, destination, sources)
-            mark(result, side)
-            if side and traits.is_empty and "out" not in kwargs:
+            if side and traits.is_empty and side_of(result) is None:  # and so not from a kernel that overrides it
                 _soil(result, self.dirty)
+            mark(result, side)
         elif isinstance(result, tuple | list):  # such as that of `sort` or `split`
             for tensor in _sources(result, {}):
                 mark(tensor, side)

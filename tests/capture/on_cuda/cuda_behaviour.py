@@ -179,9 +179,9 @@ def test_kernels_under_the_cuda_key():
     x = torch.zeros(4, device="cuda", dtype=torch.float16, requires_grad=True)
     aten, mine = torch.library.Library("aten", "IMPL"), torch.library.Library("behaviour", "DEF")
     aten.impl("sin", lambda x: add(x, 7), "CUDA")
-    aten.impl("cos", lambda x: add(x, 8), "CUDA")
     aten.impl("_softmax", lambda x, dim, widen: add(x, x.element_size()), "CUDA")
     aten.impl("full", full, "CUDA")
+    aten.impl("mul.Tensor", lambda x, y: add(x.contiguous(), 7), "CUDA")
     mine.define("f(Tensor x) -> Tensor")
     mine.impl("f", lambda x: add(x, 1), "CUDA")
     mine.impl("f", lambda x: x - 1, "CPU")
@@ -191,6 +191,8 @@ def test_kernels_under_the_cuda_key():
         assert [tensor[0].item() for tensor in found] == [7, 8, 2, 101, 1]
         found = [x.cpu().sin(), torch.full((4,), 1), torch.ops.behaviour.f(torch.zeros(1))]
         assert [tensor[0].item() for tensor in found] == [0, 1, -1]
+        products = [torch.ones(1).half() * 0.5, torch.ones(1).int() * 0.5, torch.tensor(1.0) * 0.5]
+        assert [tensor.dtype for tensor in products] == [torch.float16, torch.float32, torch.float32]
     finally:
         aten._destroy()
     assert x.sin()[0] == 0
