@@ -12,62 +12,36 @@ from triton_mutate.capture import streams, torch_api
 from triton_mutate.capture.gaps import Gap
 from triton_mutate.capture.generators import drawing_on_gpu
 from triton_mutate.capture.placement import FROM_DATA, CudaTensors, check_one_device, names_cuda, refuse_numpy
-from triton_mutate.capture.trace import Copy, Sum
-from triton_mutate.grader.sandbox.indexing import Selection
-from triton_mutate.grader.sandbox.storages import Storages, check_size, current_line
+from triton_mutate.grader.sandbox.moves import BLANK, META, Moves, NotTriton
+from triton_mutate.grader.sandbox.storages import check_size, current_line
 
 __all__ = ["NotTriton", "RandomInputs", "Tape", "ValuelessTensors", "current_line"]
 
 _Tensor: Any = torch.Tensor
-_META = torch.device("meta")
 # torch's own C++ takes these apart into allocations, views, fills and copies.
 _COMPOSITES = frozenset(
     """
     empty_like empty_permuted zeros zeros_like ones ones_like full full_like new_empty new_empty_strided new_zeros
     new_ones new_full clone _to_copy constant_pad_nd repeat stack fill zero copy block_diag diag_embed slice_scatter
     select_scatter _foreach_zero_ _foreach_copy_
-    resize_as_ permute_copy transpose_copy t_copy expand_copy slice_copy select_copy
+    resize_as_
     """.split()
 )
 _HOST_READS = ("_local_scalar_dense", "_to_copy", "equal", "is_nonzero")
 _UNIFORM = ("empty", "zeros", "ones", "full")
-_BLANK = 0xFB  # every byte of a host tensor that nothing has written
-
-
-class NotTriton(BaseException):
-    """Work that torch would have to do on the inputs' values. `except Exception` must not hide it, so it is not one."""
 
 
 class RandomInputs(Gap):
     """The sign of a self-test."""
 
 
-class Tape(Storages, torch_api.DispatchMode):
+class Tape(Moves, torch_api.DispatchMode):
     """Turns the torch ops of one call after another into steps."""
 
     def __init__(self) -> None:
         super().__init__()
         self.loading = True
         self.resume: Callable[[], Any] = contextlib.nullcontext  # makes the modes active again, for the user's code
-        self._handlers: dict[str, Callable[..., Any]] = {
-            "fill_": self._fill,
-            "zero_": lambda target: self._fill(target, 0),
-            "copy_": self._copy,
-        }
-        self._on_data: dict[str, Callable[..., Any]] = {  # for when the first argument's values are not known
-            "cat": self._cat,
-            "sum": self._sum,
-            "flip": self._flip,
-            "roll": self._roll,
-            "index": self._index,
-            "index_select": lambda source, dim, index, out=None: self._index(source, _along(source, dim, index), out),
-            "index_put_": self._index_put,
-            "index_copy_": lambda target, dim, index, new: self._index_put(target, _along(target, dim, index), new),
-            "index_fill_": lambda target, dim, index, new: self._index_put(target, _along(target, dim, index), new),
-            "gather": lambda source, dim, index, out=None, **_: self._index(source, self._everywhere(dim, index), out),
-            "scatter_": self._scatter,
-            "masked_fill_": self._masked_fill,
-        }
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func.namespace not in ("aten", "prim", "prims", "profiler") or torch_api.has_python_cuda_kernel(func):
@@ -85,7 +59,7 @@ class Tape(Storages, torch_api.DispatchMode):
         given = torch_api.tensors_in((args, kwargs))
         tensors = [tensor for tensor in given if tensor.is_meta]
         device = kwargs.get("device")
-        if not tensors and device != _META:
+        if not tensors and device != META:
             return _on_host(func, name, given, args, kwargs)
         if name in ("empty", "empty_strided"):
             result = func(*args, **kwargs)
@@ -95,7 +69,7 @@ class Tape(Storages, torch_api.DispatchMode):
             return self._decompose(func, args, kwargs)
         if torch_api.leaves_values_alone(func):
             return func(*args, **kwargs)
-        if name in _COMPOSITES and device in (None, _META):
+        if (name in _COMPOSITES or torch.Tag.view_copy in func.tags) and device in (None, META):
             return self._decompose(func, args, kwargs)
         if len(tensors) < len(given):
             check_one_device(func, args, kwargs, lambda tensor: tensor.is_meta)
@@ -128,114 +102,6 @@ class Tape(Storages, torch_api.DispatchMode):
         with self:
             return torch_api.run_composite(func, *args, **kwargs)
 
-    def _fill(self, target: torch.Tensor, value: Any) -> torch.Tensor:
-        if isinstance(value, torch.Tensor):
-            return self._copy(target, value)
-        torch.empty((), dtype=target.dtype).fill_(value)  # raises what torch raises for a value that does not fit
-        return self.write(target, value)
-
-    def _copy(self, target: torch.Tensor, source: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
-        expanded = source.expand(target.shape)
-        is_large = source.is_meta and source.untyped_storage().nbytes() > limits.CONSTANT_BYTES
-        if target.is_meta and (is_large or not self.is_known(source)):
-            self.add(Copy(self.view(target), self.view(expanded), current_line()))
-        elif not self.is_known(source):
-            raise NotTriton("the launcher reads a tensor's values on the host")
-        elif not target.is_meta:
-            target.copy_(self.values(source))
-        elif (value := _only_value(values := self.values(source))) is None:
-            self.write(target, values.to(target.dtype).expand(target.shape))
-        elif not (hasattr(values.untyped_storage(), "blank") and (value.view(torch.uint8) == _BLANK).all()):
-            self.write(target, value.to(target.dtype).item())
-        if target.is_meta != source.is_meta and not non_blocking:
-            streams.current_stream().synchronize()
-        return target
-
-    def _cat(self, tensors: list[torch.Tensor], dim: int = 0, out: torch.Tensor | None = None) -> torch.Tensor:
-        dtype = torch.cat([torch.empty(0, dtype=tensor.dtype) for tensor in tensors]).dtype
-        tensors = [tensor for tensor in tensors if tensor.shape != (0,)] or tensors
-        sizes = [tensor.shape[dim] for tensor in tensors]
-        shape = list(tensors[0].shape)
-        shape[dim] = sum(sizes)
-        result = _result(shape, dtype, out)
-        for part, tensor in zip(result.split(sizes, dim), tensors, strict=True):
-            if part.shape != tensor.shape:
-                raise RuntimeError(f"Sizes of tensors must match except in dimension {dim}")
-            self._copy(part, tensor)
-        return result
-
-    def _sum(
-        self, source: torch.Tensor, dims: Any = None, keepdim: bool = False, dtype: Any = None, out: Any = None
-    ) -> torch.Tensor:
-        summed = torch.empty([1] * source.dim(), dtype=source.dtype).sum(dims, dtype=dtype)  # checks the axes
-        axes = [axis % max(source.dim(), 1) for axis in dims or range(source.dim())]
-        kept = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-        shape = kept if keepdim else [size for axis, size in enumerate(kept) if axis not in axes]
-        result = _result(shape, summed.dtype, out)
-        self.add(Sum(self.view(result.view(kept)), self.view(source), current_line()))
-        return result
-
-    def _flip(self, source: torch.Tensor, dims: Sequence[int]) -> torch.Tensor:
-        for dim in dims:
-            source = self._index(source, _along(source, dim, torch.arange(source.shape[dim]).flip(0)))
-        return source
-
-    def _roll(self, source: torch.Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> torch.Tensor:
-        if not dims:
-            flat = self._copy(_result(source.shape, source.dtype), source).view(-1)
-            return self._roll(flat, shifts, [0]).view(source.shape)
-        for shift, dim in zip(shifts, dims, strict=True):
-            source = self._cat(list(source.tensor_split([-shift % max(source.shape[dim], 1)], dim))[::-1], dim)
-        return source
-
-    def _select(self, tensor: torch.Tensor, indices: Sequence[Any]) -> Selection:
-        if not all(index is None or self.is_known(index) for index in indices):
-            raise NotTriton("the launcher indexes a tensor with data, which is a kernel's job")
-        return Selection(tensor, [None if index is None else self.values(index) for index in indices])
-
-    def _index(self, source: torch.Tensor, indices: Sequence[Any], out: torch.Tensor | None = None) -> torch.Tensor:
-        selection = self._select(source, indices)
-        result = _result(selection.shape, source.dtype, out)
-        for part, target in selection.paired_with(result):
-            self._copy(target, part)
-        return result
-
-    def _index_put(self, target: torch.Tensor, indices: Sequence[Any], new: Any, accumulate: bool = False) -> Any:
-        if accumulate:
-            raise NotTriton("the launcher calls torch's `index_put_` to add up data")
-        selection = self._select(target, indices)
-        new = new if torch.is_tensor(new) else torch.tensor(new, dtype=target.dtype)
-        new = new.view(new.shape[max(new.dim() - len(selection.shape), 0) :])
-        for part, source in selection.paired_with(new.expand(selection.shape)):
-            self._copy(part, source, non_blocking=True)
-        return target
-
-    def _everywhere(self, dim: int, index: torch.Tensor) -> list[torch.Tensor]:
-        """An index of `gather` or `scatter`, as one for each axis."""
-        if self.is_known(index):
-            check_size(index.numel() * index.element_size())
-        indices = [
-            torch.arange(size).view(-1, *[1] * (index.dim() - axis - 1)) for axis, size in enumerate(index.shape)
-        ]
-        indices[dim] = index
-        return indices
-
-    def _scatter(self, target: torch.Tensor, dim: int, index: torch.Tensor, new: Any, reduce: Any = None) -> Any:
-        new = new[tuple(map(slice, index.shape))] if torch.is_tensor(new) else new
-        return self._index_put(target, self._everywhere(dim, index), new, accumulate=reduce is not None)
-
-    def _masked_fill(self, target: torch.Tensor, mask: torch.Tensor, value: Any) -> torch.Tensor:
-        if not self.is_known(mask):
-            raise NotTriton("the launcher calls torch's `masked_fill` on data")
-        mask = self.values(mask.view(*[1] * (target.dim() - mask.dim()), *mask.shape))
-        mask.expand(target.shape)  # raises what torch raises
-        if mask.numel() == 1:
-            return self._fill(target, value) if mask.item() else target
-        found = mask.nonzero().unbind(1)
-        return self._index_put(
-            target, [index if size != 1 else None for index, size in zip(found, mask.shape, strict=True)], value
-        )
-
     def _compute(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Run an op that depends on no input for real."""
         originals: dict[int, torch.Tensor] = {}
@@ -245,7 +111,7 @@ class Tape(Storages, torch_api.DispatchMode):
             originals[id(values)] = tensor
             return values
 
-        stays = kwargs.get("device") in (None, _META)
+        stays = kwargs.get("device") in (None, META)
         args, kwargs = torch_api.map_tensors(real, (args, kwargs | ({"device": "cpu"} if "device" in kwargs else {})))
         result = func(*args, **kwargs)
         for changed in torch_api.mutated_arguments(func, args, kwargs):
@@ -257,7 +123,7 @@ class Tape(Storages, torch_api.DispatchMode):
             if id(values) in originals:
                 return originals[id(values)]
             return self.write(
-                torch.empty_strided(values.shape, values.stride(), dtype=values.dtype, device=_META), values
+                torch.empty_strided(values.shape, values.stride(), dtype=values.dtype, device=META), values
             )
 
         return torch_api.map_tensors(stand_in, result) if stays else result
@@ -289,7 +155,7 @@ class ValuelessTensors(CudaTensors):
             return next((start for start, meta in self._addressed() if meta is storage), None) or real(storage)
 
         storages.data_ptr = address
-        storages.device = property(lambda storage: streams.CUDA if device(storage) == _META else device(storage))
+        storages.device = property(lambda storage: streams.CUDA if device(storage) == META else device(storage))
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -300,7 +166,7 @@ class ValuelessTensors(CudaTensors):
         # Values that go from Python straight to a meta tensor reach no dispatch mode.
         if func in FROM_DATA and kwargs:
             device, data = kwargs.get("device"), args[0] if args else kwargs.get("data")
-            if (names_cuda(device) or device == _META) and not isinstance(data, torch.Tensor):
+            if (names_cuda(device) or device == META) and not isinstance(data, torch.Tensor):
                 values = func(*torch_api.map_tensors(_Tensor.cpu, args), **kwargs | {"device": "cpu"})
                 return super().__torch_function__(_Tensor.to, types, (values, device))
         return super().__torch_function__(func, types, args, kwargs)
@@ -315,7 +181,7 @@ class ValuelessTensors(CudaTensors):
 
     def _new_tensor(self, like: torch.Tensor, data: Any, **options: Any) -> torch.Tensor:
         given = {name: value for name, value in options.items() if value is not None}
-        return self.__torch_function__(torch.tensor, (), (data,), {"dtype": like.dtype, "device": _META} | given)
+        return self.__torch_function__(torch.tensor, (), (data,), {"dtype": like.dtype, "device": META} | given)
 
     def _new(self, like: torch.Tensor, *args: Any) -> torch.Tensor:
         is_size = not args or isinstance(args[0], int | torch.Size)
@@ -334,31 +200,12 @@ def _on_host(func: Any, name: str, given: list[torch.Tensor], args: Any, kwargs:
     result = func([1] * len(args[0]) if is_large else args[0], *args[1:], **kwargs)
     storage = result.untyped_storage()
     if name == "empty":
-        storage.fill_(_BLANK)
+        storage.fill_(BLANK)
         storage.blank = True
     if is_large:
         storage.is_large = True
         return result.as_strided(args[0], [0] * len(args[0]))
     return result
-
-
-def _only_value(values: torch.Tensor) -> torch.Tensor | None:
-    """The value of all of a real tensor's elements, if they have the same."""
-    distinct = values[tuple(slice(None if stride else 1) for stride in values.stride())].reshape(-1)
-    if not distinct.numel():
-        return None
-    raw = distinct.clone(memory_format=torch.contiguous_format).view(torch.uint8).view(distinct.numel(), -1)
-    return raw[0].view(values.dtype) if (raw == raw[0]).all() else None
-
-
-def _result(shape: Sequence[int], dtype: torch.dtype, out: torch.Tensor | None = None) -> torch.Tensor:
-    if out is None:
-        return torch.empty(shape, dtype=dtype, device=_META)
-    return out if out.shape == tuple(shape) else out.resize_(shape)
-
-
-def _along(tensor: torch.Tensor, dim: int, index: torch.Tensor) -> list[torch.Tensor | None]:
-    return [*[None] * range(tensor.dim())[dim], index.view(-1)]
 
 
 def _as_tensors(index: Any) -> Any:
@@ -372,7 +219,7 @@ def _as_tensors(index: Any) -> Any:
 
 def _set_item(tensor: torch.Tensor, index: Any, value: Any) -> None:
     if isinstance(value, int | float):
-        value = torch.full((), value, dtype=tensor.dtype, device=_META)
+        value = torch.full((), value, dtype=tensor.dtype, device=META)
     tensor[_as_tensors(index)] = value
 
 

@@ -66,6 +66,7 @@ CASES = {
         "uninitialized",
         launcher("run(x)\nreturn torch.empty(x.shape, dtype=x.dtype).cuda()"),
     ),
+    "chooses_by_data": ("not_triton", launcher("torch.where(x.bool(), x, 0.0)")),
     "indexes_with_data": ("not_triton", launcher("x[x.long()]")),
     "computes_with_a_kernels_output": ("not_triton", launcher("return run(x, torch.zeros_like(x)) * 1")),
     "unknown_function": (None, launcher("try: torch.cuda.utilization()\nexcept Exception: return x.softmax(1)")),

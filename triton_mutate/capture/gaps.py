@@ -31,7 +31,7 @@ _SIGNS = re.compile(
     r"compiled with CUDA|No CUDA GPUs|NVIDIA driver|ATen_cuda|linked with support for|dummy base class"
     r"|access accelerator|pin_memory=True requires|'(\w*CUDA|\w*Meta|\w*CPU)' backend|\b[Mm]eta (tensor|device|storage)"
     r"|Unsupported dtype (Half|BFloat16)"
-    r"|device:? .?meta\b|can't allocate memory|not implemented for '(Half|BFloat16|ComplexHalf|Float[48]_|UInt)"
+    r"|device(:| type)? .?meta\b|can't allocate memory|not implemented for '(Half|BFloat16|ComplexHalf|Float[48]_|UInt)"
 )
 _SLIPS = (AttributeError, KeyError, AssertionError, NameError, StopIteration)
 

@@ -93,9 +93,9 @@ def op_named(qualified: str) -> Any:
 
 
 def leaves_values_alone(op: Any) -> bool:
-    """Whether an op only allocates, or changes how memory is viewed."""
+    """Whether an op only allocates, or changes or tells how memory is viewed."""
     name = op.overloadpacket.__name__
-    return op.is_view or name in _VIEWS_IN_PLACE or name in ("empty", "empty_strided")
+    return op.is_view or name in _VIEWS_IN_PLACE or name in ("empty", "empty_strided", "is_set_to", "is_same_size")
 
 
 def qualified_name(library: Any, op: Any) -> str:
