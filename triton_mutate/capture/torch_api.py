@@ -193,6 +193,8 @@ def replace_cuda_internals(raw_stream: Callable[..., int]) -> None:
     internals._cuda_getCurrentRawStream = raw_stream
     internals._cuda_getDevice = lambda: 0
     internals._cuda_clearCublasWorkspaces = lambda: None
+    internals._cuda_CUDAAllocator_AllocatorState = object
+    internals._set_cached_tensors_enabled = lambda enabled: None
     guards = internals._dynamo.guards
     guards._empty_strided_cuda = allocator(device="cuda")
     guards._empty_strided_cpu = allocator(device="cpu")
