@@ -25,6 +25,7 @@ import pytest
 
 CASES_TRIED = 200
 COLLECTING_SECONDS = 900
+WAITING = 8  # times the limit, by the clock, for a test that hangs and uses no CPU
 FILES_AT_ONCE = 40  # each batch is one process, so that the library is seldom imported and memory stays bounded
 OUTCOMES = {
     "pass": "passed, with kernels launched",
@@ -35,6 +36,7 @@ OUTCOMES = {
     "timeout": "ran out of time",
     "crash": "ended the process",
     "uncollected": "files that could not be imported",
+    "no_kernels": "passed, and launch nothing on the GPU either",
     "skip": "skipped by the library",
 }
 
@@ -74,11 +76,17 @@ def function_of(test):
     return test.partition("[")[0]
 
 
+def is_drawn(function, share, seed):
+    """A larger share takes all that a smaller one does."""
+    return random.Random(f"{seed}:{function}").random() < share
+
+
 class Campaign:
     """Within pytest: runs the cases, and writes a row as each starts and as it ends."""
 
-    def __init__(self, out, only, native):
+    def __init__(self, out, only, native, share, seed, limit):
         self.out, self.only, self.native = out, only, native
+        self.share, self.seed, self.limit = share, seed, limit
         self.launches, self.row = 0, {}
         if native:
             import triton
@@ -102,7 +110,7 @@ class Campaign:
         for item in session.items:
             if function_of(item.nodeid) not in done and (self.only is None or item.nodeid in self.only):
                 cases.setdefault(function_of(item.nodeid), []).append(item)
-        for items in cases.values():
+        for items in (items for name, items in cases.items() if is_drawn(name, self.share, self.seed)):
             for item in sorted(items, key=rank)[:CASES_TRIED]:
                 if item.nodeid not in rows:
                     item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
@@ -113,6 +121,7 @@ class Campaign:
     def pytest_runtest_logstart(self, nodeid):
         append(self.out, nodeid, "started")
         self.launches, self.row, self.started = 0, {"outcome": "pass"}, time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, self.limit)  # its signal ends the process
 
     def pytest_runtest_logreport(self, report):
         account = getattr(report, "triton_account", {})
@@ -124,6 +133,7 @@ class Campaign:
             self.row = {"outcome": outcome, "detail": crash.message[:1000] if crash else report.longreprtext[-1000:]}
 
     def pytest_runtest_logfinish(self, nodeid):
+        signal.setitimer(signal.ITIMER_PROF, 0)
         if self.row["outcome"] == "pass" and not self.launches:
             self.row["outcome"] = "idle"
         append(
@@ -138,17 +148,18 @@ class Campaign:
 def pytest_configure(config):
     plan = json.loads(os.environ["LIBRARY_CAMPAIGN"])
     only = plan["only"] and {test for test, row in read(Path(plan["only"])).items() if is_failure(row)}
-    config.pluginmanager.register(Campaign(Path(plan["out"]), only, plan["native"]))
+    config.pluginmanager.register(Campaign(**plan | {"out": Path(plan["out"]), "only": only}))
 
 
 def is_failure(row):
-    return row["outcome"] not in ("pass", "skip", "done")
+    return row["outcome"] not in ("pass", "skip", "no_kernels", "done")
 
 
 def run_batch(options, files):
     """Run pytest until each of the files' functions has an outcome, with a new process after each that ends one."""
     out, only = options.out, options.only_failures_of
     plan = {"out": str(out), "only": only and str(only.resolve()), "native": options.native}
+    plan |= {"share": options.share, "seed": options.seed, "limit": options.limit}
     paths = [options.library / "src", options.library, Path(__file__).resolve().parent, os.environ.get("PYTHONPATH")]
     environment = os.environ | {
         "LIBRARY_CAMPAIGN": json.dumps(plan),
@@ -156,7 +167,7 @@ def run_batch(options, files):
     }
     command = [sys.executable, "-m", "pytest", "-p", "libraries", "-p", "no:cacheprovider", "-o", "addopts=", "-q"]
     command += ["--tb=short", "--continue-on-collection-errors", "--rootdir=.", *shlex.split(options.pytest_args)]
-    command += [] if options.native else ["--simulate-triton", f"--triton-repro={out.with_suffix('.repro')}"]
+    command += [] if options.native else ["--simulate-triton"]
     while True:
         before = out.stat().st_size
         with out.with_suffix(".log").open("a") as log:
@@ -165,13 +176,18 @@ def run_batch(options, files):
                 [*command, *files], cwd=options.library, env=environment, process_group=0, **streams
             )
         try:
-            is_late = watch(child, out, options.limit)
+            is_late = watch(child, out, WAITING * options.limit)
         finally:
             if child.poll() is None:
                 os.killpg(child.pid, signal.SIGKILL)
         code = child.wait()
         if stopped := [test for test, row in read(out).items() if row["outcome"] == "started"]:
-            append(out, stopped[0], "timeout" if is_late else "crash", detail=f"exit code {code}")
+            append(
+                out,
+                stopped[0],
+                "timeout" if is_late or code == -signal.SIGPROF else "crash",
+                detail=f"exit code {code}",
+            )
         elif code in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
             return
         elif out.stat().st_size == before or code != pytest.ExitCode.INTERNAL_ERROR:
@@ -197,14 +213,13 @@ def run(options):
         sys.exit(f"no such tests: {', '.join(missing)}")
     found = sorted(file for root in roots for file in (root.rglob("test_*.py") if root.is_dir() else [root]))
     files = [str(file.relative_to(options.library)) for file in found]
-    if options.sample:
-        files = sorted(random.Random(options.seed).sample(files, min(options.sample, len(files))))
     if options.only_failures_of:
         failing = {test.partition("::")[0] for test, row in read(options.only_failures_of).items() if is_failure(row)}
         files = [file for file in files if file in failing]
     rows = read(options.out)
     interrupted = {test for test, row in rows.items() if row["outcome"] == "started" or row["outcome"] in options.redo}
     reopened = {f"{test.partition('::')[0]}::" for test in interrupted}
+    reopened |= {test for test, row in rows.items() if row.get("share", 1) < options.share}
     rows = {test: row for test, row in rows.items() if test not in interrupted | reopened}
     (partial := options.out.with_suffix(".partial")).write_text(
         "".join(f"{json.dumps(row)}\n" for row in rows.values())
@@ -215,12 +230,15 @@ def run(options):
         print(f"{first} of {len(files)} files", file=sys.stderr)
         run_batch(options, batch := files[first : first + FILES_AT_ONCE])
         for file in batch:
-            append(options.out, f"{file}::", "done")
+            append(options.out, f"{file}::", "done", share=options.share)
 
 
 def print_table(rows, on_gpu):
     last = {function_of(test): test for test in sorted(rows, key=lambda test: rows[test]["outcome"] != "skip")}
     rows = {test: rows[test] for test in last.values() if rows[test]["outcome"] in OUTCOMES}
+    for test, row in rows.items():
+        if row["outcome"] == on_gpu.get(test, {}).get("outcome") == "idle":
+            row["outcome"] = "no_kernels"
     counts = Counter(row["outcome"] for row in rows.values())
     excused = Counter(
         row["outcome"]
@@ -230,14 +248,16 @@ def print_table(rows, on_gpu):
     print("| Outcome | Tests | Of those, fail on the GPU too |\n|---|---|---|")
     for outcome, words in OUTCOMES.items():
         print(f"| {words} | {counts[outcome]} | {excused[outcome] if on_gpu else 'not run'} |")
-    if total := len(rows) - counts["skip"]:
+    if total := len(rows) - counts["skip"] - counts["no_kernels"]:
         good, faults = counts["pass"] + excused.total(), counts["fault"] - excused["fault"]
         print(f"\n{good} of {total} ({good / total:.1%}) pass with their kernels launched, or fail on the GPU too.")
         print(f"If the {faults} other faults are real, that is {(good + faults) / total:.1%}.")
+    print(f"The tests took {sum(row.get('seconds', 0) for row in rows.values()):.0f} CPU seconds.")
     for test, row in rows.items():
         if is_failure(row):
             lines = row.get("detail", "").strip().splitlines() or [""]
-            print(f"{row['outcome']}: {test}: {lines[-1 if row['outcome'] == 'uncollected' else 0][:250]}")
+            there = f" (GPU: {on_gpu[test]['outcome']})" if test in on_gpu else ""
+            print(f"{row['outcome']}{there}: {test}: {lines[-1 if row['outcome'] == 'uncollected' else 0][:250]}")
 
 
 def main():
@@ -246,13 +266,13 @@ def main():
     parser.add_argument("tests", nargs="*")
     parser.add_argument("--out", type=lambda path: Path(path).resolve(), required=True, help="JSON lines of outcomes")
     parser.add_argument("--native", action="store_true", help="run on this machine's GPU")
-    parser.add_argument("--limit", type=float, default=120, help="seconds for each test")
+    parser.add_argument("--limit", type=float, default=120, help="CPU seconds for each test")
     parser.add_argument("--only-failures-of", type=Path, metavar="FILE", help="run what did not pass in that run")
     parser.add_argument("--against", type=Path, metavar="FILE", help="a native run, for the table's last column")
     parser.add_argument(
         "--redo", nargs="+", default=[], choices=OUTCOMES, help="run the tests with these outcomes again"
     )
-    parser.add_argument("--sample", type=int, metavar="N", help="take N of the files at random")
+    parser.add_argument("--share", type=float, default=1, help="take this share of the test functions, at random")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--pytest-args", default="")
     options = parser.parse_args()
