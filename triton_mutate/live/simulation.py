@@ -4,7 +4,7 @@ import contextlib
 import math
 import sys
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,6 +70,7 @@ class Live:
         self.baseline: Baseline | None = None
         self.reproducers: Reproducers | None = None  # with these, a fault's cause is looked for too
         self.progress: Progress | None = None
+        self.carry_out: Callable[[LiveLaunch, RunOptions], None] = LiveLaunch.run  # a tool may step in here
         self.from_threads: list[BaseException] = []  # faults and gaps, which stop only the thread that met them
         disable_interpreter()
         self.compiling = Compiling(torch.compile, self.tensors, lambda what: self.account.note_gap(what))
@@ -165,7 +166,8 @@ class Live:
         watchers = [self.progress] if self.progress else []
         try:
             self._resources.require_grid(launch.kernel, launch.grid)
-            launch.run(replace(options, prints=not self._other_config, observers=[*watchers, *options.observers]))
+            observers = [*watchers, *options.observers]
+            self.carry_out(launch, replace(options, prints=not self._other_config, observers=observers))
         except (KernelFault, RuntimeError) as error:
             if self._other_config:  # asked only now, since it is slow: the autotuner skips a config that is too large
                 self._resources.require_memory(launch.kernel)

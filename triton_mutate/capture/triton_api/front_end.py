@@ -1,5 +1,6 @@
 """Turns a kernel and the arguments of a launch into IR."""
 
+import contextlib
 import importlib
 from collections.abc import Iterator
 from typing import Any
@@ -41,10 +42,23 @@ def flat_parameters(text: str, types: Any, values: Any, path: tuple[int, ...] = 
         yield path, float(values) if types.startswith("fp") else values
 
 
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    try:
+        yield
+    except CompilationError as error:
+        if (assertion := innermost(error, CompileTimeAssertionFailure)) in (None, error):
+            raise
+        raise CompileTimeAssertionFailure(assertion.src, assertion.node, assertion.error_message) from error
+    except Exception as error:
+        raise BadKernel(str(error)) from error
+
+
 class FrontEnd:
     def __init__(self, asserts: bool) -> None:
         self._asserts = asserts
         self.texts: dict[Any, str] = {}  # the IR of all that was compiled, under keys that hold in any process
+        self._requests: dict[tuple[str, int], tuple[Any, Any, Any]] = {}
 
     def specialize(
         self, fn: Any, backend: Any, kwargs: dict[str, Any], bound: dict[str, Any], specialization: Any, options: Any
@@ -52,18 +66,13 @@ class FrontEnd:
         # Overflow checks vanish unless `debug` is set, but only after they have slowed the front end down.
         kwargs = {"sanitize_overflow": kwargs["debug"], **kwargs, "debug": kwargs["debug"] or self._asserts}
         options, signature, constexprs, attributes = fn._pack_args(backend, kwargs, bound, specialization, options)
-        try:
+        with _compiling():
             # Gluon's first stage chooses layouts from the arguments' alignment. Triton's does not look at it.
             source = fn.ASTSource(fn, signature, constexprs, attributes if fn.is_gluon() else None)
             key = (source.hash(), options.debug, options.num_warps, options.num_ctas)
             if key not in self.texts:
                 self.texts[key] = self._lower(source, backend, options)
-        except CompilationError as error:
-            if (assertion := innermost(error, CompileTimeAssertionFailure)) in (None, error):
-                raise
-            raise CompileTimeAssertionFailure(assertion.src, assertion.node, assertion.error_message) from error
-        except Exception as error:
-            raise BadKernel(str(error)) from error
+        self._requests[source.hash(), options.num_warps] = source, backend, options
         text, types = self.texts[key], list(signature.values())
         divisible = tuple(
             index
@@ -72,6 +81,11 @@ class FrontEnd:
         )
         chosen = Options(**{name: value for name, value in vars(options).items() if name in Options.__struct_fields__})
         return Kernel(text, chosen, divisible, source.hash()), types
+
+    def lower_again(self, kernel: Kernel) -> str:
+        """The IR of the same specialisation from the functions' source as it is now, past every cache."""
+        with _compiling():
+            return FrontEnd._lower(self, *self._requests[kernel.key, kernel.options.num_warps])
 
     def _lower(self, source: Any, backend: Any, options: Any) -> str:
         context = context_of(backend.target)

@@ -1,7 +1,7 @@
 """Finds `@triton.jit` functions in a running process, and has them read their source again."""
 
 import contextlib
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from triton.runtime.jit import JITCallable, JITFunction
@@ -31,3 +31,16 @@ def reload_kernels(kernels: Sequence[Any], changed: Container[Any]) -> None:
             JITCallable.__init__(kernel, kernel.fn)
         kernel.hash = None
         kernel.device_caches.clear()
+
+
+@contextlib.contextmanager
+def source_read_again(kernels: Sequence[Any]) -> Iterator[None]:
+    """Meanwhile, these have the source that `linecache` has. All that was compiled from them stays."""
+    states = [dict(vars(kernel)) for kernel in kernels]
+    try:
+        for kernel in kernels:
+            JITCallable.__init__(kernel, kernel.fn)
+        yield
+    finally:
+        for kernel, state in zip(kernels, states, strict=True):
+            vars(kernel).update(state)
