@@ -41,13 +41,16 @@ def test_a_full_temporary_disk_is_an_error_that_is_not_kept(tmp_path):
     assert [row["verdict"] for row in read_jsonl(tmp_path / "kept.jsonl")] == ["pass"]
 
 
-def test_too_little_address_space_is_an_error_that_names_the_limit(tmp_path):
+def test_a_limit_on_address_space_changes_no_verdict(tmp_path):
+    """The fault shows only past 2^31 elements, which cannot be mapped under this limit."""
+
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (8_000_000 * 1024,) * 2)
 
-    (tmp_path / "fix.py").write_text(RIGHT)
-    result = run("grade", tmp_path / "fix.py", "--device", "cpu", "--json", preexec_fn=limit)
-    assert result.returncode == 0 or (result.returncode, "ulimit -v" in result.stdout) == (4, True), result.stdout
+    (tmp_path / "right.py").write_text(RIGHT)
+    (tmp_path / "wrong.py").write_text(edited("swiglu", ".to(tl.int64)", ""))
+    result = run("grade", "right.py", "wrong.py", "--device", "cpu", "--json", preexec_fn=limit, cwd=tmp_path)
+    assert [(row["verdict"], row["reason"]) for row in rows(result)] == [("pass", None), ("fail", "out_of_bounds")]
 
 
 @contextlib.contextmanager

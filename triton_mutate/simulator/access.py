@@ -71,7 +71,7 @@ class Access:
             self._hooks.call("before_access", access)
             memory, elements = allocation.typed(self._dtype), active.elements()
             picked = [active.pick(operand).reshape(-1) for operand in operands]
-            if isinstance(combine, np.ufunc) and not wanted:
+            if isinstance(combine, np.ufunc) and not wanted and isinstance(memory, np.ndarray):
                 combine.at(memory, elements.reshape(-1), *picked)
             else:
                 old = _one_by_one(memory, elements.reshape(-1), self._rounds(active), combine, picked)

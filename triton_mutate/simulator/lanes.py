@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from triton_mutate.base.views import Shape, offset_range
+from triton_mutate.simulator.paging import PagedArray
 from triton_mutate.simulator.values import Pointers, full, lanes
 
 
@@ -78,11 +79,16 @@ class ActiveLanes:
         strides = (size, *(step * size for step in self._steps))
         return np.ndarray((self._count, *self._window), array.dtype, array, self._origin * size, strides)
 
-    def gather(self, array: np.ndarray) -> np.ndarray:
+    def gather(self, array: np.ndarray | PagedArray) -> np.ndarray:
+        if isinstance(array, PagedArray):
+            return array[self.elements()]
         return self._view(array)[self._index] if self._strides is not None else self._view(array).take(self._index)
 
-    def scatter(self, array: np.ndarray, values: Any) -> None:
-        self._view(array)[self._index] = values
+    def scatter(self, array: np.ndarray | PagedArray, values: Any) -> None:
+        if isinstance(array, PagedArray):
+            array[self.elements()] = values
+        else:
+            self._view(array)[self._index] = values
 
     def pick(self, values: np.ndarray) -> np.ndarray:
         """The active lanes of a value."""

@@ -1,13 +1,16 @@
 """Allocations: their bytes, which of those a kernel may touch, and which have been written."""
 
 import mmap
+import resource
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from triton_mutate.base.processes import own_memory
 from triton_mutate.base.views import Shape, View
 from triton_mutate.simulator.faults import Region
+from triton_mutate.simulator.paging import PagedArray, PagedView
 
 # Allocation number n starts at address n << 44. No offset of 32 bits reaches halfway to the next one, so every pointer
 # tells which allocation it came from, even after a trip through an integer.
@@ -24,6 +27,9 @@ def zeros(count: int, dtype: Any, sparse: bool = False) -> np.ndarray:
     nbytes = count * np.dtype(dtype).itemsize
     if nbytes < (2**20 if sparse else 8 * SPARSE_BYTES):
         return np.zeros(count, dtype)
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if limit != resource.RLIM_INFINITY and nbytes > SPARSE_BYTES and own_memory()[0] + nbytes > limit // 2:
+        return cast(np.ndarray, PagedArray(count, dtype))
     return np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000)), dtype)
 
 
@@ -32,6 +38,8 @@ def strided(array: np.ndarray, offset: int, shape: Shape, strides: Shape) -> np.
     size = array.itemsize
     if 0 in shape:
         return np.empty(shape, array.dtype)
+    if isinstance(array, PagedArray):
+        return cast(np.ndarray, PagedView(array, offset, shape, strides))
     return np.ndarray(shape, array.dtype, array, offset * size, tuple(stride * size for stride in strides))
 
 
@@ -63,6 +71,8 @@ class Allocation:
         return zeros(self.units, dtype, self.sparse)
 
     def typed(self, dtype: np.dtype) -> np.ndarray:
+        if isinstance(self.data, PagedArray):
+            return self.data.view(dtype)
         return self.data[: self.data.size - self.data.size % dtype.itemsize].view(dtype)
 
     def refine(self, unit: int) -> None:
