@@ -40,7 +40,7 @@ def check(name: str, file: str) -> None:
             problem = Problem(op.spec, case, np.random.default_rng(0))
             arguments, expected = (
                 native.arguments(case, problem, DEVICE),
-                [torch.tensor(each.value) for each in problem.references],
+                [torch.tensor(reference.value) for reference in problem.references],
             )
         for got, wanted in zip(call(Path(file).read_text(), arguments), expected, strict=True):
             assert got.shape == wanted.shape

@@ -41,7 +41,7 @@ def family_memory(pid: int) -> tuple[float, float]:
     """In MB: what a process and its descendants use together, and the largest one's peak."""
     try:
         children = [
-            int(each) for path in Path(f"/proc/{pid}/task").glob("*/children") for each in path.read_text().split()
+            int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
         ]
         fields = dict(
             line.split(":", 1)
@@ -53,7 +53,7 @@ def family_memory(pid: int) -> tuple[float, float]:
     except (OSError, KeyError):
         return 0, 0
     others = [family_memory(child) for child in children]
-    return own + sum(each[0] for each in others), max([peak, *(each[1] for each in others)])
+    return own + sum(other[0] for other in others), max([peak, *(other[1] for other in others)])
 
 
 def watch(words: Sequence[object], cwd: Path | None = None, every: float = 0.05) -> tuple[float, list[float], float]:
@@ -63,7 +63,7 @@ def watch(words: Sequence[object], cwd: Path | None = None, every: float = 0.05)
         while process.poll() is None:
             samples.append(family_memory(process.pid))
             time.sleep(every)
-    return time.perf_counter() - started, [each[0] for each in samples], max(each[1] for each in samples)
+    return time.perf_counter() - started, [sample[0] for sample in samples], max(sample[1] for sample in samples)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -29,7 +29,7 @@ def compare(folder: Path, peers: dict[str, tuple[list[str], dict[str, str]]]) ->
         flagged[name] = json.loads(
             next((line for line in result.stdout.splitlines() if line.startswith("[")), None) or sys.exit(result.stderr)
         )
-    rows = [[name, sum(each[: len(entries)]), sum(each[len(entries) :])] for name, each in flagged.items()]
+    rows = [[name, sum(flags[: len(entries)]), sum(flags[len(entries) :])] for name, flags in flagged.items()]
     table(["Checker", f"Caught, of {len(entries)}", f"False alarms, of {len(repairs)}"], rows)
 
 

@@ -51,15 +51,17 @@ def warm(grader: Grader, folder: Path, kernelbench: str | None) -> None:
         ("split along K", (repairs / "tf32_split_k.py").read_text()),
     ):
         sources, times = [renamed(source, time.time_ns() + number) for number in range(6)], []
-        for each in sources:
+        for variant in sources:
             started = time.perf_counter()
-            assert grader.grade(Candidate(each.encode(), op, Task.DEBUG)).verdict.speed
+            assert grader.grade(Candidate(variant.encode(), op, Task.DEBUG)).verdict.speed
             times.append(time.perf_counter() - started)
         ours = statistics.median(times[1:])
         theirs = (
-            evaluate([(op.name, each) for each in sources], folder, kernelbench)[-5:] if kernelbench else [(0.0, "")]
+            evaluate([(op.name, variant) for variant in sources], folder, kernelbench)[-5:]
+            if kernelbench
+            else [(0.0, "")]
         )
-        peer = statistics.median(each[0] for each in theirs)
+        peer = statistics.median(row[0] for row in theirs)
         rows.append([label, ours, peer, theirs[-1][1], peer / ours])
     table(["A warm verdict on a new matmul", "Ours, s", "KernelBench, s", "It says correct", "Ratio"], rows)
 

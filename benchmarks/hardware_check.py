@@ -18,6 +18,7 @@ from types import ModuleType
 
 from triton_mutate.grader.formats.manifest import Entry, read_manifest
 from triton_mutate.grader.verdict import Failure, Reason
+from triton_mutate.search import variety
 from triton_mutate.seeds import Case, Op, load_op, op_names
 
 SANITIZER = "compute-sanitizer --padding 256 --print-limit 0 --show-backtrace no".split()
@@ -52,12 +53,14 @@ def run_exercise(entry: Entry) -> str:
         counts = [_count_compilations(native.load(source), op) for source in (entry.source, entry.solution)]
         return "more compilations or tuning" * any(mine > seeds for mine, seeds in zip(*counts, strict=True))
     case = _case_described(op, evidence.case)
-    problem = None if case in op.spec.limits else Problem(op.spec, case, np.random.default_rng(0))
+    if not case:
+        return "not run: its input was drawn at random"
+    problem = None if case.numel > 2**27 else Problem(op.spec, case, np.random.default_rng(0))
     for _ in [None] if "only in a call where the autotuner" in evidence.message else native.each_config(module):
         for _ in range(20 if evidence.reason is Reason.RACE else 1):
             arguments = native.arguments(case, problem)
-            tensors = [each for each in arguments if torch.is_tensor(each)]
-            before = [native.to_numpy(each).tobytes() for each in tensors] if problem else []
+            tensors = list(filter(torch.is_tensor, arguments))
+            before = [native.to_numpy(tensor).tobytes() for tensor in tensors] if problem else []
             outputs = native.outputs(launcher(*arguments))
             torch.cuda.synchronize()
             if any(old != native.to_numpy(new).tobytes() for old, new in zip(before, tensors, strict=False)):
@@ -72,15 +75,20 @@ def run_exercise(entry: Entry) -> str:
     return ""
 
 
-def _case_described(op: Op, description: str) -> Case:
-    """One of the op's own cases, or one that the grader made by resizing a large one."""
-    large = [*op.spec.limits, *op.spec.timing]
-    own = (each for power in range(4, 16) for each in op.spec.cases(2**power))
-    numbers = {int(each) for each in re.findall(r"\b[1-9]\d*\b", description)}
+def _case_described(op: Op, description: str) -> Case | None:
+    """One of the op's own cases, or one that the grader made from it."""
+    spec = op.spec
+    own = [case for power in range(4, 16) for case in spec.cases(2**power)]
+    twins = variety.twins(spec.domain, own) if spec.domain else ()
+    large = [*spec.limits, *spec.timing, *spec.past_fp32]
+    numbers = {int(number) for number in re.findall(r"\b[1-9]\d*\b", description)}
     resized = (
-        replace(each, sizes=sizes) for each in large for sizes in itertools.product(numbers, repeat=len(each.sizes))
+        replace(case, sizes=sizes) for case in large for sizes in itertools.product(numbers, repeat=len(case.sizes))
     )
-    return next(each for each in itertools.chain(own, large, resized) if str(each) == description)
+    cases = itertools.chain(own, twins, large, resized)
+    return next(
+        (case for plain in cases for case in (plain, plain.changed(spec.sharp)) if str(case) == description), None
+    )
 
 
 def _count_compilations(module: ModuleType, op: Op) -> tuple[int, int]:
@@ -88,7 +96,7 @@ def _count_compilations(module: ModuleType, op: Op) -> tuple[int, int]:
 
     for case in op.spec.sweep:
         getattr(module, op.spec.launcher)(*native.arguments(case))
-    (kernel,) = (each for name, each in vars(module).items() if name.endswith("_kernel"))
+    (kernel,) = (value for name, value in vars(module).items() if name.endswith("_kernel"))
     tunings = len(getattr(kernel, "cache", ()))
     return len((kernel.fn if tunings else kernel).device_caches[0][0]), tunings
 
@@ -150,18 +158,18 @@ def check_exercises(folder: str, count: int) -> None:
     shown = {entry.id: "measured slower" for entry in entries if entry.evidence.speed_ratio}
     for sanitized in (True, False):
         names = [
-            each.id
-            for each in entries
-            if each.id not in shown and (each.evidence.reason is Reason.OUT_OF_BOUNDS) == sanitized
+            entry.id
+            for entry in entries
+            if entry.id not in shown and (entry.evidence.reason is Reason.OUT_OF_BOUNDS) == sanitized
         ]
         shown |= observe_all(folder, names, GOING_ON if sanitized else [])
     # Going on without the threads that faulted makes the next tensor-core instruction illegal, which hides the fault.
     shown |= observe_all(folder, [name for name, seen in shown.items() if "Illegal" in seen], SANITIZER)
     for (reason, seen), number in sorted(
-        Counter((each.evidence.reason.value, shown[each.id]) for each in entries).items()
+        Counter((entry.evidence.reason.value, shown[entry.id]) for entry in entries).items()
     ):
         print(f"{number:4} {reason}: {seen or 'NOT SHOWN'}")
-    for entry in (each for each in entries if not shown[each.id] or "Illegal" in shown[each.id]):
+    for entry in (entry for entry in entries if not shown[entry.id] or "Illegal" in shown[entry.id]):
         print(
             f"{entry.id} {entry.fault}: {shown[entry.id] or 'NOT SHOWN'}",
             entry.evidence.message[:200],
@@ -176,7 +184,7 @@ if __name__ == "__main__":
             work(folder, names)
         case ["seeds"]:
             findings = observe_all("none", op_names(), SANITIZER)
-            print(f"{len(findings)} seeds ran; findings: { {name: each for name, each in findings.items() if each} }")
+            print(f"{len(findings)} seeds ran; findings: { {name: seen for name, seen in findings.items() if seen} }")
         case ["exercises", folder, *count]:
             check_exercises(folder, int(count[0]) if count else 200)
         case _:

@@ -27,16 +27,21 @@ def main(options: argparse.Namespace) -> None:
             PYTHONPATH=f"{options.ttsem}:{ROOT / 'benchmarks'}",
         )
     ratios = [
-        [theirs and mine and theirs / mine for theirs, mine in zip(each, ours, strict=True)] for each in peers.values()
+        [theirs and mine and theirs / mine for theirs, mine in zip(times, ours, strict=True)]
+        for times in peers.values()
     ]
     rows: list[list[Any]] = [
-        [f"{name} {'×'.join(map(str, sizes))}", 1000 * (ours[index] or 0), *(each[index] or "fails" for each in ratios)]
+        [
+            f"{name} {'×'.join(map(str, sizes))}",
+            1000 * (ours[index] or 0),
+            *(column[index] or "fails" for column in ratios),
+        ]
         for index, (name, sizes, _) in enumerate(LAUNCHES)
     ]
-    for label, names in (("all", [each[0] for each in LAUNCHES]), ("the basic seeds", BASIC_OPS)):
+    for label, names in (("all", [launch[0] for launch in LAUNCHES]), ("the basic seeds", BASIC_OPS)):
         chosen = (
-            [ratio for ratio, launch in zip(each, LAUNCHES, strict=True) if ratio and launch[0] in names]
-            for each in ratios
+            [ratio for ratio, launch in zip(column, LAUNCHES, strict=True) if ratio and launch[0] in names]
+            for column in ratios
         )
         rows.append([f"Geometric mean of {label}", "", *map(statistics.geometric_mean, chosen)])
     table(["Launch", "Ours, ms", *(f"× faster than {name}" for name in peers)], rows)

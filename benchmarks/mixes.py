@@ -60,7 +60,7 @@ def as_kernelbench(name: str, source: str, large: bool) -> tuple[str, str]:
         if large
         else spec.cases(128)[8 if name == "matmul_2d" else 2 if name in list(_TORCH)[:3] else 5]
     )
-    inputs = ", ".join(f"torch.rand({each.shape}).to(torch.{each.dtype})" for each in case.tensors.values())
+    inputs = ", ".join(f"torch.rand({tensor.shape}).to(torch.{tensor.dtype})" for tensor in case.tensors.values())
     arguments = ", ".join(case.tensors)
     task = _MODEL.format("Model", arguments, _TORCH[name]) + _INPUTS.format(inputs)
     return task, source + _MODEL.format("ModelNew", arguments, f"{spec.launcher}({arguments})")

@@ -32,7 +32,7 @@ def load(source: str) -> ModuleType:
 
 def each_config(module: ModuleType) -> Iterator[Any]:
     """Pin the module's autotuner to one config after another. With no autotuner, yields None once."""
-    tuner = next((each for each in vars(module).values() if isinstance(each, Autotuner)), None)
+    tuner = next((value for value in vars(module).values() if isinstance(value, Autotuner)), None)
     if tuner is None:
         yield None
         return
@@ -66,7 +66,7 @@ def arguments(case: Case, problem: Problem | None = None, device: str = "cuda") 
         else:
             target.copy_(to_torch(draw(tensor, np.random.default_rng(number))))
         tensors.append(storage.as_strided(view.shape, view.strides, view.offset))
-    return [tensors.pop(0) if isinstance(each, Tensor) else each for each in case.arguments.values()]
+    return [tensors.pop(0) if isinstance(value, Tensor) else value for value in case.arguments.values()]
 
 
 def outputs(result: Any) -> list[torch.Tensor]:

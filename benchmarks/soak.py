@@ -44,5 +44,5 @@ def main(options: argparse.Namespace) -> None:
     )
     table(
         ["Quarter of the second run", "1", "2", "3", "4"],
-        [["Median memory, MB", *(each[len(each) // 2] for each in quarters)]],
+        [["Median memory, MB", *(quarter[len(quarter) // 2] for quarter in quarters)]],
     )

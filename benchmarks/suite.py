@@ -18,7 +18,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 @pytest.mark.parametrize("shape", [(8, 64), (5, 100), (33, 781)])
 def test_layer_norm(shape):
     torch.manual_seed(0)
-    x, weight, bias = (torch.randn(each, device=DEVICE) for each in (shape, shape[1], shape[1]))
+    x, weight, bias = (torch.randn(size, device=DEVICE) for size in (shape, shape[1], shape[1]))
     expected = torch.nn.functional.layer_norm(x, shape[1:], weight, bias)
     torch.testing.assert_close(launch_layer_norm(x, weight, bias, 1e-5), expected)
 """

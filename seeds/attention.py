@@ -6,12 +6,13 @@ import ml_dtypes
 import numpy as np
 
 from triton_mutate.search.cases import Coordinate
-from triton_mutate.search.values import Normal
+from triton_mutate.search.values import Magnitudes, Normal
 from triton_mutate.seeds.spec import Expected, summation_slack
 
 DIMS = (16, 32, 64, 128)
-# With these, a few keys dominate each query, so a key that is left out changes the result altogether.
-SHARP: dict[Coordinate, Any] = {"queries": Normal(0, 8), "keys": Normal(), "values": Normal()}
+# A few keys dominate each large query, and all keys count alike for each small one, whose result is then near zero.
+# Either way, a key that is left out changes the result by far more than rounding does.
+SHARP: dict[Coordinate, Any] = {"queries": Magnitudes(0.2, 40, by_row=True), "keys": Normal(), "values": Normal()}
 QUERIES = (Normal(), Normal(0, 8), Normal(0, 0.3))
 
 

@@ -41,7 +41,7 @@ def _time_pair(pair: TimingPair, binaries: dict[Kernel, Binary]) -> Timed | Faul
     sides = [[bench.graph(trace, repeats) for trace in traces] for traces in (pair.candidate, pair.seed)]
     tunings = [sample(graphs, _TUNING_SAMPLES, bench.reset) if len(graphs) > 1 else [0.0] for graphs in sides]
     best = [graphs[times.index(min(times))] for graphs, times in zip(sides, tunings, strict=True)]
-    candidate, seed = (each / repeats for each in _compare(best, bench.reset))
+    candidate, seed = (median / repeats for median in _compare(best, bench.reset))
     return Timed(candidate, seed, *tunings)
 
 
@@ -98,14 +98,14 @@ class _Bench:
         self._inputs = [[new_buffer(view.end) for view, _ in pair.inputs]]
         traces = (*pair.candidate, *pair.seed)
         self._room = max(
-            sum(_padded(each.nbytes) for each in trace.calls[1].buffers[len(pair.inputs) :]) for trace in traces
+            sum(_padded(buffer.nbytes) for buffer in trace.calls[1].buffers[len(pair.inputs) :]) for trace in traces
         )
         self._arena = new_buffer(self._room)
-        self._keeps_state = any(each.kept is not None for trace in traces for each in trace.calls[1].buffers)
+        self._keeps_state = any(buffer.kept is not None for trace in traces for buffer in trace.calls[1].buffers)
         self._alive: list[object] = []  # a graph does not own the tensors that it uses
 
     def grow(self, repeats: int) -> None:
-        self._inputs += [[each.clone() for each in self._inputs[0]] for _ in range(repeats - 1)]
+        self._inputs += [[tensor.clone() for tensor in self._inputs[0]] for _ in range(repeats - 1)]
         self._arena = new_buffer(self._room * repeats)
 
     def reset(self) -> None:
@@ -115,8 +115,8 @@ class _Bench:
 
     def check_values(self) -> Faulted | None:
         self._draw(1)
-        expected = [each.clone() for each in self._second_call(self._pair.seed[0], 0)()]
-        given = [each.clone() for each in self._inputs[0]]
+        expected = [tensor.clone() for tensor in self._second_call(self._pair.seed[0], 0)()]
+        given = [tensor.clone() for tensor in self._inputs[0]]
         for number, trace in enumerate(self._pair.candidate):
             self._draw(2)
             run = self._second_call(trace, 0)
@@ -138,13 +138,13 @@ class _Bench:
         first, second = trace.calls[:2]
         inputs = self._inputs[copy]
         earlier: list[torch.Tensor] = []
-        if any(each.kept is not None for each in second.buffers):
-            earlier = [*inputs, *(new_buffer(each.nbytes) for each in first.buffers[len(inputs) :])]
+        if any(buffer.kept is not None for buffer in second.buffers):
+            earlier = [*inputs, *(new_buffer(buffer.nbytes) for buffer in first.buffers[len(inputs) :])]
             prepare(first, earlier, self._binaries)()
         buffers, offset = list(inputs), copy * self._room
-        for each in second.buffers[len(inputs) :]:
-            size = _padded(each.nbytes)
-            buffers.append(self._arena[offset : offset + size] if each.kept is None else earlier[each.kept])
+        for buffer in second.buffers[len(inputs) :]:
+            size = _padded(buffer.nbytes)
+            buffers.append(self._arena[offset : offset + size] if buffer.kept is None else earlier[buffer.kept])
             offset += size
         return prepare(second, buffers, self._binaries)
 
@@ -165,7 +165,7 @@ def _padded(nbytes: int) -> int:
 
 def describe_difference(outputs: list[torch.Tensor], expected: list[torch.Tensor]) -> str | None:
     """What is wrong, if two correct kernels could not differ by this much. Precision is judged on the CPU."""
-    if [(each.shape, each.dtype) for each in outputs] != [(each.shape, each.dtype) for each in expected]:
+    if [(tensor.shape, tensor.dtype) for tensor in outputs] != [(tensor.shape, tensor.dtype) for tensor in expected]:
         return "the outputs have the wrong shapes or dtypes"
     for got, wanted in zip(outputs, expected, strict=True):
         wrong = got != wanted

@@ -31,7 +31,7 @@ def job_inputs(case: Case) -> tuple[tuple[View, Normal | np.ndarray], ...]:
 
 def binaries_of(recording: Recording, launches: Iterable[Launch]) -> dict[Kernel, Binary]:
     binaries = {}
-    for launch in {each.kernel: each for each in launches}.values():
+    for launch in {one.kernel: one for one in launches}.values():
         built = recording.build(launch, depth=Depth.BINARY)
         signature = _signature(recording.executable(launch).module.entry.parameters)
         binaries[launch.kernel] = Binary(built.metadata, built.cubin, signature)

@@ -44,7 +44,9 @@ def main(connection: Connection) -> None:
         connection.send("torch cannot use an NVIDIA GPU here")
         return
     target = open_gpu(index)
-    twins = (each for each in range(1, torch.cuda.device_count()) if torch.cuda.get_device_name(each) == target.device)
+    twins = (
+        index for index in range(1, torch.cuda.device_count()) if torch.cuda.get_device_name(index) == target.device
+    )
     connection.send(Greeting(target, triton_api.VERSION, tuple(twins)))
     gc.freeze()  # or a collection would walk all of torch, in the midst of a timing
     while True:

@@ -46,7 +46,7 @@ class Seed:
             traces = self.recording.fitting_traces(case, Depth.BINARY)
             if not is_settled:
                 return traces
-            return [each for each in traces if each.choices == winner] or self.recording.traces(case, winner)
+            return [trace for trace in traces if trace.choices == winner] or self.recording.traces(case, winner)
 
     def note_winner(self, case: Case, winner: Choices) -> None:
         winners, key = self.memory.winners, str(case)

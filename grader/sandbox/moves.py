@@ -178,8 +178,8 @@ def _only_value(values: torch.Tensor) -> torch.Tensor | None:
     distinct = values[tuple(slice(None if stride else 1) for stride in values.stride())].reshape(-1)
     if not distinct.numel():
         return None
-    raw = distinct.clone(memory_format=torch.contiguous_format).view(torch.uint8).view(distinct.numel(), -1)
-    return raw[0].view(values.dtype) if (raw == raw[0]).all() else None
+    raw, size = distinct.contiguous().as_strided([distinct.numel()], [1]).view(torch.uint8), values.itemsize
+    return raw[:size].clone().view(values.dtype) if (raw[size:].numpy() == raw[:-size].numpy()).all() else None
 
 
 def _result(shape: Sequence[int], dtype: torch.dtype, out: torch.Tensor | None = None) -> torch.Tensor:

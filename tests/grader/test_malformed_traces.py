@@ -81,7 +81,7 @@ def test_damaged_fields(grader, monkeypatch):
         def damage(plain, seed=seed):
             rng = random.Random(seed)
             node, index = rng.choice(list(places(plain)))
-            node[index : index + 1] = rng.choice([[], [node[index]] * 2, *([each] for each in ODD)])
+            node[index : index + 1] = rng.choice([[], [node[index]] * 2, *([odd] for odd in ODD)])
 
         verdict = graded(grader, monkeypatch, damage)
         assert verdict.verdict in (Outcome.FAIL, Outcome.UNVERIFIED), (seed, verdict)

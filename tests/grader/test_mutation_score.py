@@ -74,7 +74,7 @@ def results(drafts):
 def test_every_survivor_is_listed(results):
     def key(draft):
         name, added = (draft.op.name, draft.mutants[0].fault.name), draft.mutants[0].diff.partition("\n+")[2]
-        return next((each for each in EQUIVALENT | MISSED if each[:2] == name and each[2] in added), (*name, added))
+        return next((known for known in EQUIVALENT | MISSED if known[:2] == name and known[2] in added), (*name, added))
 
     counted = [
         (draft, result.verdict)

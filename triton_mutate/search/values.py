@@ -76,6 +76,11 @@ class Magnitudes(Independent):
         exponents = rng.uniform(math.log(self.low), math.log(self.high), _per_row(shape) if self.by_row else shape)
         return np.exp(exponents) * (rng.uniform(-1, 1, shape) if self.by_row else rng.choice([-1, 1], shape))
 
+    def pool(self, rng: np.random.Generator, count: int, shape: Shape) -> np.ndarray:
+        """Rows start anywhere in the pool, so a magnitude lasts for several."""
+        run = min(4 * shape[-1], count) if len(shape) > 1 else 1
+        return self(rng, (-(-count // run), run)).reshape(-1)[:count]
+
     def __str__(self) -> str:
         return f"{'rows' if self.by_row else 'values'} of magnitudes from {self.low:g} to {self.high:g}"
 

@@ -9,8 +9,8 @@ import triton.language as tl
 def kernel(out_ptr, x_ptr, m, n, BLOCK: tl.constexpr):
     cols = tl.arange(0, BLOCK)
     for row in tl.range(tl.program_id(0), m, tl.num_programs(0)):
-        x = tl.load(x_ptr + row * n + cols, mask=cols < n, other=-float("inf")).to(tl.float32) * 1.4426950408889634
-        weights = tl.exp2(x - tl.max(x, 0))
+        x = tl.load(x_ptr + row * n + cols, mask=cols < n, other=-float("inf")).to(tl.float32)
+        weights = tl.exp2((x - tl.max(x, 0)) * 1.4426950408889634)
         tl.store(out_ptr + row * n + cols, weights * (1.0 / tl.sum(weights, 0)), mask=cols < n)
 
 
