@@ -1,5 +1,6 @@
 """Reward functions for TRL and verl, on the rows that `mutate export` writes. docs/training.md gives the scale."""
 
+import itertools
 import math
 import os
 import warnings
@@ -16,6 +17,7 @@ from triton_mutate.seeds import Op
 
 WRONG, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.5, 1.0, 0.5
 _VERL_PROCESSES = 8  # verl's default number of reward workers, each of which has a pool of ours
+_probes = itertools.count(1)
 
 
 def score(verdict: Verdict) -> float:
@@ -55,7 +57,7 @@ def _grade(completions: Sequence[Any], truths: Sequence[str], processes: int) ->
     verdicts = api.grade_all(candidates, settings, jobs)
     failed = [index for index, verdict in enumerate(verdicts) if verdict.verdict is Outcome.ERROR]
     ops = {candidates[index].op for index in failed}
-    for verdict in api.grade_all([api.Candidate(op.source.encode(), op, api.Task.DEBUG) for op in ops], settings, jobs):
+    for verdict in api.grade_all(map(_fresh_seed, ops), settings, jobs):
         if not verdict.correct:
             raise api.InternalError(f"no reward can be given, since the seed of {verdict.op} gets: {verdict.message}")
     for index, verdict in zip(
@@ -65,6 +67,11 @@ def _grade(completions: Sequence[Any], truths: Sequence[str], processes: int) ->
         if verdict.verdict is Outcome.ERROR:
             warnings.warn(f"a reply earns nothing, since twice {verdict.message}", stacklevel=1)
     return verdicts
+
+
+def _fresh_seed(op: Op) -> api.Candidate:
+    """On lines where it has not been lately, so that no worker remembers its compilation."""
+    return api.Candidate(b"\n" * (next(_probes) % 10_000) + op.source.encode(), op, api.Task.DEBUG)
 
 
 def _settings() -> api.Settings:

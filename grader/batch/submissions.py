@@ -41,6 +41,7 @@ class Submissions:
         self._class = read_assignments(key).students
         self._named_in = cache(lambda name: named_in(self._class, name))
         self._answers: dict[tuple[str, str], list[Upload]] = defaultdict(list)  # by student's folder and exercise
+        self._doubts: set[tuple[str, str]] = set()  # likewise, where a file that was left out may be the answer
         if lost := {name for student in self._class for name in student.exercises} - self._entries.keys():
             raise UsageError(f"the manifest in {key} has lost the exercise {min(lost)}")
         found: list[_Found] = []
@@ -120,21 +121,27 @@ class Submissions:
         if len(owners) != 1:
             owners = [student for student in owners or self._students if file.exercise in student.exercises]
             if len(owners) != 1 or (not file.owners and self._answers[owners[0].folder, file.exercise or ""]):
+                self._doubts |= {(owner.folder, name) for owner in file.owners for name in self._answered(file, owner)}
                 fits = " and ".join(map(str, file.owners))
                 return f"its path fits {fits}" if fits else "its path names no student of the class"
         (student,) = owners
         if file.exercise and file.exercise not in student.exercises:
             return f"{file.exercise} is not one of this student's exercises"
-        defined = defined_names(upload.code.decode("utf-8-sig", errors="replace").replace("\r", "\n"))
-        names = [file.exercise] if file.exercise else student.exercises
-        if not (file.exercise and upload.parts[-1].lower() == EXERCISE_FILE):
-            names = [name for name in names if self._exercise(name).op.spec.launcher in defined]
-        if len(names) > 1:
+        if len(names := self._answered(file, student)) > 1:
+            self._doubts |= {(student.folder, name) for name in names}
             return f"it could answer {' or '.join(names)}; put it in a folder named after one"
         if not names:
             return "it defines the launcher of none of this student's exercises"
         self._answers[student.folder, names[0]].append(upload)
         return None
+
+    def _answered(self, file: _Found, student: Student) -> list[str]:
+        """The exercises of a student that a file may answer, going by its path and by the launcher that it defines."""
+        names = [name for name in student.exercises if file.exercise in (None, name)]
+        if file.exercise and file.upload.parts[-1].lower() == EXERCISE_FILE:
+            return names
+        defined = defined_names(file.upload.code.decode("utf-8-sig", errors="replace").replace("\r", "\n"))
+        return [name for name in names if self._exercise(name).op.spec.launcher in defined]
 
     def _exercise(self, name: str) -> Candidate:
         entry = self._entries[name]
@@ -158,6 +165,8 @@ class Submissions:
                 Label(str(Path(student.folder, name, EXERCISE_FILE)), student=student, exercise=name), settled=verdict
             )
 
+        if not uploads and (student.folder, name) in self._doubts:
+            return settled(Outcome.UNVERIFIED, "a file that was left out may be the answer")
         if not uploads:
             return settled(Outcome.FAIL, "nothing was submitted", Reason.RUNTIME_ERROR)
         best, *others = sorted(uploads, key=rank)

@@ -34,6 +34,7 @@ _MARKDOWN = MarkdownIt("zero").enable(["fence", "list", "blockquote"])
 _IMPORTS_TRITON = re.compile(r"^(import|from) triton\b", re.MULTILINE)
 _TAG = r"(?:<[^<>\s]{1,40}>|\[/?[A-Z]{1,10}\])"  # such as <answer>, <|im_end|>, </s> or [EOS]
 _TAG_BEFORE_FENCE = re.compile(rf"{_TAG}[ \t]*(?=(?:```|~~~)[\w+-]*\r?$)", re.MULTILINE)
+_WORDS_BEFORE_FENCE = re.compile(r"(?<=\D[:.!])[ \t]{0,4}(?=```(?:python|py|triton)\r?$)", re.MULTILINE)
 _TAG_AFTER_FENCE = re.compile(rf"^([ \t]*(?:`{{3,20}}|~{{3,20}}))[ \t]*(?={_TAG})", re.MULTILINE)
 _TAGS_AT_END = re.compile(rf"(?:{_TAG}\s{{0,4}}){{1,8}}\Z")
 _PADDING = re.compile(r"(<[^<>\s]{1,40}>)\1+")
@@ -42,16 +43,19 @@ _PADDING = re.compile(r"(<[^<>\s]{1,40}>)\1+")
 def find_code(completion: Any, launcher: str) -> bytes:
     """Of the fenced blocks after any `</think>`, the last that defines the launcher and imports Triton.
 
-    Failing that, the last that defines the launcher; with no such block, all the text, or all in `<answer>`.
+    Failing that, the last that defines the launcher; with none, all the text, or all in a tag like `<answer>`.
     Raises a ValueError if `completion` has a shape that is not known.
     """
     answer = text_of(completion).rpartition("</think>")[2].partition("<think>")[0]
     answer = _PADDING.sub(r"\1", answer)[-limits.REPLY_CHARACTERS :]
     answer = _TAGS_AT_END.sub("", answer)
     markdown = _TAG_AFTER_FENCE.sub(r"\1\n", _TAG_BEFORE_FENCE.sub("\n", answer))
+    markdown = _WORDS_BEFORE_FENCE.sub("\n", markdown)
     blocks = [token.content for token in _MARKDOWN.parse(markdown) if token.type == "fence"]
     whole = [block for block in reversed(blocks) if launcher in defined_names(block)]
-    unfenced = answer.rpartition("<answer>")[2].partition("</answer>")[0]
+    unfenced = answer
+    for tag in ("answer", "solution", "code"):
+        unfenced = unfenced.rpartition(f"<{tag}>")[2].partition(f"</{tag}>")[0]
     return max(whole, key=lambda block: bool(_IMPORTS_TRITON.search(block)), default=unfenced).encode(errors="replace")
 
 

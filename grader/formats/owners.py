@@ -39,12 +39,15 @@ def find_student(students: Sequence[Student], text: str) -> Student:
     return _the_one(_exactly(students, text), repr(text))
 
 
-def gradescopes_student(students: Sequence[Student], metadata: Path) -> Student:
+def gradescopes_student(students: Sequence[Student], metadata: Path) -> Student | None:
+    """None if the submission is no one's, as when an instructor tries the autograder."""
     try:
         users = msgspec.json.decode(read_text(metadata), type=_Metadata).users
     except msgspec.DecodeError as error:
         raise UsageError(f"{metadata}: {error}") from None
-    if len(users) != 1:
+    if not users:
+        return None
+    if len(users) > 1:
         raise UsageError(f"the submission is by {len(users)} students, and each student has exercises of their own")
     ids = {Id.EMAIL: users[0].email, Id.NUMBER: users[0].sid}
     person = Person(name=users[0].name or "", ids={kind: str(value).strip() for kind, value in ids.items() if value})

@@ -114,5 +114,5 @@ def _code_of_notebook(content: bytes) -> bytes:
     except (ValueError, LookupError, TypeError):
         raise ValueError("it is not a notebook that Jupyter can open") from None
     files = [cell.lstrip().partition("\n")[2] for cell in cells if re.match(r"\s*%%writefile\s+\S*fix\.py", cell)]
-    plain = [re.sub(r"(?m)^(%\w|!\w).*", "", cell) for cell in cells if not cell.lstrip().startswith("%%")]
+    plain = [re.sub(r"(?m)^(%\w|! *[\w./]).*", "", cell) for cell in cells if not cell.lstrip().startswith("%%")]
     return "\n\n".join(files[-1:] or plain).encode(errors="replace") + b"\n"

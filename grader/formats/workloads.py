@@ -55,7 +55,7 @@ def read_workloads(path: Path, op: Op, tags: Sequence[str] = ()) -> Workloads:
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     if path.suffix.lower() != ".json":
         for line, row in read_table(path, lambda names: {"m", "n", "k"} <= {*names}, "the columns M, N and K"):
-            yield f"{path}, line {line}", row
+            yield f"{path}, line {line}", {name.replace(" ", ""): cell for name, cell in row.items()}
         return
     try:
         entries: Any = json.loads(read_text(path))

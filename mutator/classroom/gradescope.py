@@ -28,7 +28,7 @@ apt-get install -y libseccomp2 python3-venv
 python3 -m venv ../bootstrap
 ../bootstrap/bin/pip install uv
 ../bootstrap/bin/uv venv --python 3.11 ../venv
-../bootstrap/bin/uv pip install --python ../venv --no-cache --compile-bytecode -r requirements.txt
+../bootstrap/bin/uv pip install --python ../venv --torch-backend cpu --no-cache --compile-bytecode -r requirements.txt
 """
 _RUN = """#!/usr/bin/env bash
 # Gradescope runs this in /autograder, for each submission. It names the student in submission_metadata.json.

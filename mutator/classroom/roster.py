@@ -1,5 +1,7 @@
 """Reads the list of a class's students: a plain CSV, or a gradebook as Canvas or Moodle exports it."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +19,9 @@ _FIRST_NAMES = ("first name", "firstname", "given name")
 _LAST_NAMES = ("last name", "lastname", "surname", "family name")
 _HEADINGS = {*_NAMES, *_LAST_NAMES, *(column for columns in _IDS.values() for column in columns)}
 _MISSING = ("n/a", "#n/a", "na", "null", "none", "nan", "-")
+_SUMS = ("total", "totals", "grand total", "average", "mean")
+_EXPONENT = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_WHOLE_WITH_POINT = re.compile(r"^(\d+)\.0$")  # as pandas writes a column of numbers that has a gap
 
 
 def read_roster(path: Path) -> list[Person]:
@@ -25,8 +30,12 @@ def read_roster(path: Path) -> list[Person]:
         path, lambda names: not _HEADINGS.isdisjoint(names), "a column called name, id or email"
     ):
         person = _person(row)
-        if _is_canvas(row) and _is_no_student(person):
+        if _is_canvas(row) and _is_no_student(person, is_first=not people):
             continue
+        if rounded := next(filter(_EXPONENT.fullmatch, person.ids.values()), None):
+            raise UsageError(f"{path}, line {line}: a spreadsheet has made {rounded} of an id; format them as text")
+        if person.name.lower().strip(":") in _SUMS:
+            raise UsageError(f"{path}, line {line}: {person.name!r} is no student; remove that row")
         shown = person.id or person.email or person.name
         if not any(char.isalnum() for char in shown):
             raise UsageError(
@@ -51,15 +60,20 @@ def _person(row: dict[str, str]) -> Person:
     row = row | ({"id": ""} if ids else {})
     ids |= {kind: cell(columns) for kind, columns in _IDS.items()}
     name = cell(_NAMES) or f"{cell(_FIRST_NAMES)} {cell(_LAST_NAMES)}".strip()
-    given = {kind: value for kind, value in ids.items() if value and value.lower() not in _MISSING}
+    given = {
+        kind: _WHOLE_WITH_POINT.sub(r"\1", unicodedata.normalize("NFKC", value))
+        for kind, value in ids.items()
+        if value and value.lower() not in _MISSING
+    }
     return Person(name=name, ids=given, section=row.get("section", ""))
 
 
 def _is_canvas(row: dict[str, str]) -> bool:
     """There, the column "ID" holds Canvas's own number and not the school's."""
-    return "sis login id" in row or "sis user id" in row or list(row)[:3] == ["student", "id", "section"]
+    starts = ",".join(row).startswith(("student,id,", "lastname,firstname,id,"))
+    return "sis login id" in row or "sis user id" in row or (starts and "section" in row)
 
 
-def _is_no_student(person: Person) -> bool:
+def _is_no_student(person: Person, is_first: bool) -> bool:
     """Canvas has rows such as "Points Possible" under its header, and a student for instructors to test with."""
-    return not person.ids or (same_name(person.name, "Test Student") and Id.NUMBER not in person.ids)
+    return (is_first and not person.ids) or (same_name(person.name, "Test Student") and Id.NUMBER not in person.ids)

@@ -14,7 +14,7 @@ from typing import Literal
 import msgspec
 
 from triton_mutate.base.errors import UsageError
-from triton_mutate.base.outputs import begins_with, check_output
+from triton_mutate.base.outputs import check_output
 from triton_mutate.base.storage import is_stream, read_document, write_atomically
 from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry
@@ -26,7 +26,6 @@ from triton_mutate.seeds import load_op, op_names
 VERSION = 1
 SPLITS = ("train", "dev", "test")
 _HELD_OUT = {"reduction": "dev", "softmax": "test"}  # of the built-in families; this must never change
-_is_record = begins_with(r'\{\s*"exercise_sha256":')
 
 
 class _Record(msgspec.Struct):
@@ -101,6 +100,10 @@ def split_of(family: str) -> str:
     if family in {load_op(name).family for name in op_names()}:
         return _HELD_OUT.get(family, "train")
     return {0: "dev", 1: "test"}.get(int(_sha256(family.encode()), 16) % 10, "train")
+
+
+def _is_record(path: Path) -> bool:
+    return b'"exercise_sha256"' in path.read_bytes()
 
 
 def _earlier_splits(folder: Path) -> dict[str, str]:

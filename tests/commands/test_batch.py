@@ -72,6 +72,8 @@ GOOD, OTHER = "import triton\ndef launch_relu(x): ...\n", "import triton\ndef la
         f"So: <answer> {block(GOOD)}\n</answer><|im_end|>",
         f"The mask is gone. <answer>{GOOD}</answer>",
         GOOD + "<|endoftext|>",
+        f"Here is the fix: {block(GOOD)}",
+        f"<code>{GOOD}</code> It has a mask now.",
     ],
 )
 def test_the_rule_that_finds_the_code(reply):
@@ -261,7 +263,7 @@ def test_a_grader_that_cannot_work_raises_but_one_reply_cannot_stop_training(exe
     truth, failing = str(GroundTruth.of(debug, load_op("relu"))), {b"breaks it"}
 
     def grade_all(candidates, *options):
-        outcomes = [api.Outcome.ERROR if one.source in failing else api.Outcome.PASS for one in candidates]
+        outcomes = [api.Outcome.ERROR if one.source.lstrip() in failing else api.Outcome.PASS for one in candidates]
         return [api.Verdict("relu", None, outcome, "it broke", correct=outcome == "pass") for outcome in outcomes]
 
     monkeypatch.setattr(api, "grade_all", grade_all)

@@ -175,7 +175,7 @@ def test_solve_does_not_blame_the_model_for_a_limit_and_drops_no_exercise(folder
 
     with chat_server(answer) as (url, _):
         result = solve(folder, url, tmp_path / "episodes.jsonl", "--max-tokens", 3, "--json")
-    assert (result.returncode, len(rows(result)), "3 replies were cut off" in result.stderr) == (0, 12, True)
+    assert (result.returncode, len(rows(result)), "replies were cut off" in result.stderr) == (0, 12, True)
     found = {(row["op"] == "relu", row["verdict"], row["stopped_by"]) for row in rows(result)}
     assert found == {(True, "unverified", "length"), (False, "fail", "context")}
 

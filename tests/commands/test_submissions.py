@@ -77,7 +77,7 @@ def zipped(files):
 
 
 def notebook(code):
-    cells = [("markdown", "# My fix"), ("code", "!pip install triton\n%matplotlib inline"), ("code", code)]
+    cells = [("markdown", "# My fix"), ("code", "! pip install triton\n%matplotlib inline"), ("code", code)]
     return json.dumps({"cells": [{"cell_type": kind, "source": text.splitlines(True)} for kind, text in cells]})
 
 
@@ -89,6 +89,8 @@ def test_gradebooks_are_rosters(course, tmp_path):
     assert list(course.hands) == ["1001", "1002", "1003", "1004", "1005", "1006"]
     (person,) = read_roster(write(tmp_path, {"moodle.csv": MOODLE}) / "moodle.csv")
     assert (person.name, person.id, person.email) == ("Sam Ash", "1001", "Sam1@example.org")
+    split_names = "LastName,FirstName,ID,Section,Quiz (77)\n    Points Possible,,,,10\nAsh,Sam,51.0,A,9\n"
+    assert [*map(str, read_roster(write(tmp_path, {"canvas.csv": split_names}) / "canvas.csv"))] == ["Sam Ash (51)"]
 
 
 def test_a_class_is_marked_however_it_packed_its_work(course, tmp_path):
@@ -129,6 +131,13 @@ def test_a_class_is_marked_however_it_packed_its_work(course, tmp_path):
     assert all(f"Ash, Sam ({number})" in result.stdout for number in (1001, 1002))
 
 
+def test_a_file_that_fits_two_namesakes_gives_neither_a_zero(course, tmp_path):
+    write(tmp_path / "all", {"Sam Ash_7_assignsubmission_file/fix.py": course.solved("1001", 1)[1]})
+    result = course.grade(tmp_path / "all", f"--report=moodle={tmp_path / 'moodle'}")
+    assert "fits Ash, Sam (1001) and Ash, Sam (1002)" in result.stderr
+    assert [row["triton-mutate"] for row in table(tmp_path / "moodle")] == ["", "", "0", "0", "0", "0"]
+
+
 def gradescope(course, upload, *options):
     result = course.grade(upload, f"--report=gradescope={upload.parent}/results.json", *options)
     return json.loads((upload.parent / "results.json").read_text()), result
@@ -147,6 +156,7 @@ def test_an_upload_in_a_students_own_folder_shows_no_classmate(course, tmp_path)
 
 
 def test_an_empty_upload_scores_nothing_and_an_unknown_student_gets_no_score(course, tmp_path):
+    write(tmp_path, {"submission_metadata.json": '{"users": []}'})  # an instructor's trial
     results, result = gradescope(course, write(tmp_path / "upload", {}))
     assert (results["score"], len(results["tests"]), result.returncode) == (0, 2, 1)
     results, result = gradescope(course, tmp_path / "upload", "--student", "Sam Ash")

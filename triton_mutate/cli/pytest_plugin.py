@@ -51,6 +51,7 @@ def _start(config: Any, options: Any) -> None:
     if options.triton_target not in (None, *TARGETS):
         raise pytest.UsageError(f"--triton-target is {options.triton_target!r}; choose from {', '.join(TARGETS)}")
     try:
+        from triton_mutate.capture import triton_api  # noqa: F401 (first, since it refuses an unsupported Triton)
         from triton_mutate.live.session import Session, SessionSettings
         from triton_mutate.live.simulation import is_simulating, simulate
 

@@ -18,6 +18,7 @@ MAX_NESTING = 100
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _VALUE = re.compile(r"%[\w$.\-]+(?:#\d+)?")
+_FUNCTION = re.compile(r'^((?:%[^="]* = )?tt\.(?:func|call)[ a-z]*)@("(?:[^"\\]|\\.)*"|[\w$.]+)')
 _LABEL = re.compile(r"\^\w+")
 _SUCCESSOR = re.compile(r"(\^\w+)(\([^)]*\))?")
 _HIDDEN = re.compile(r'"(\d+)"')
@@ -39,13 +40,16 @@ def read_module(text: str) -> Module:
     root = Operation("builtin.module", regions=[[Block()]])
     open_ops, bare_lines = [root], []
     functions: dict[Operation, Function] = {}
+    symbols: dict[str, int] = {}
     for line in map(str.strip, lines):
         if not line or line.startswith(("#", "module")):
             if not line.startswith("#loc"):
                 bare_lines.append(line)  # Gluon's layouts are among these
             continue
+        function = _FUNCTION.match(line) if "@" in line else None
+        unnamed = function and f"{function[1]}@{symbols.setdefault(function[2], len(symbols))}{line[function.end() :]}"
         line, strings, location = _split(line)
-        bare_lines.append(line + "".join(strings))
+        bare_lines.append(_split(unnamed)[0] if unnamed else line + "".join(strings))
         owner = open_ops[-1]
         if line.startswith("^"):
             region = owner.regions[-1]

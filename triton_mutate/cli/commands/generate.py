@@ -158,11 +158,14 @@ def assign(
 @terminal.reports_errors
 def gradescope(key: Path, out: Path | None, trusted: bool) -> None:
     """Write Gradescope's autograder for the class whose key is KEY, by default class/key."""
+    from triton_mutate.grader.formats.manifest import read_manifest
     from triton_mutate.mutator.classroom.gradescope import write_autograder
 
     out = out or key / "autograder.zip"
     points = write_autograder(key, out, trusted)
     click.echo(printable(f"Wrote {out}. Upload it as the autograder of a programming assignment worth {points}."))
+    if any(entry.task.needs_gpu for entry in read_manifest(key).values()):
+        click.echo("Speed exercises need a GPU, so the autograder will leave them for you to mark.", err=True)
 
 
 @click.command(cls=options.ListsValues)
