@@ -40,6 +40,7 @@ def contents(folder):
         ([*EXPORT, "--out", "replies.jsonl"], "not an unchanged export"),
         ([*EXPORT, "--out", "absent/rows.jsonl"], "there is no folder"),
         ([*SOLVE, "--out", "pool/manifest.jsonl"], "not a file of episodes"),
+        (["mutate", "run", "--sarif", "results.json", "seeds/ops.py"], "not SARIF"),
         (["mutate", "gradescope", "--out", "roster.csv"], "not an autograder"),
     ],
 )

@@ -1,6 +1,7 @@
 """Every kind of file that the first release stored still opens. `first_release/` is as that release wrote it."""
 
 import csv
+import hashlib
 import json
 import os
 import shutil
@@ -9,6 +10,8 @@ import pytest
 from support import ROOT, chat_server, generate, read_jsonl, rows, run, solve
 
 from triton_mutate import rewards
+from triton_mutate.base.errors import UsageError
+from triton_mutate.grader.feedback.reproducer import check_script_output
 from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.mutator.suite.results import open_journal
 from triton_mutate.seeds import load_op
@@ -87,6 +90,24 @@ def test_a_course_goes_on_with_its_hints_and_attempts(old):
     screen = run("mutate", "train", "--dir", "course", "--device", "cpu", input="q", cwd=old).stdout
     assert all(part in screen for part in ("1 of 1", "hint 1", NEWER))
     assert json.loads((old / "course/progress.json").read_text())["work"] == before["work"]
+
+
+def test_a_reproducer_is_known_as_ours_until_it_is_edited(old):
+    (script,) = old.glob("course/*/repro.py")
+    check_script_output(script)
+    script.write_text(script.read_text().replace("import", "import ", 1))
+    with pytest.raises(UsageError, match="Kept your"):
+        check_script_output(script)
+
+
+def test_an_op_that_was_named_stays_trusted(old):
+    mark = old / "triton-mutate/trusted-ops" / hashlib.sha256((old / "leaky_relu/spec.py").read_bytes()).hexdigest()
+    arguments = "mutate", "export", "--exercises", "own", "--format", "trl", "--out", "own.jsonl"
+    options = {"cwd": old, "env": os.environ | {"XDG_STATE_HOME": str(old), "TMPDIR": str(old)}}
+    assert "name it once" in run(*arguments, **options).stderr
+    mark.parent.mkdir(parents=True)
+    mark.touch()
+    assert run(*arguments, **options).returncode == 0
 
 
 def test_a_class_is_marked_again_with_a_note_and_takes_a_late_student(old):

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from triton_mutate.base import storage
 from triton_mutate.base.errors import UsageError
+from triton_mutate.base.outputs import begins_with, check_output
 from triton_mutate.base.processes import usable_cores
 from triton_mutate.capture.target import Target
 from triton_mutate.live.accepting import Baseline
@@ -36,6 +37,8 @@ class Session:
         """Raises `UsageError` before anything has run."""
         if settings.update_baseline and not settings.baseline:
             raise UsageError("name the baseline that is to be updated")
+        if settings.sarif:
+            check_output(settings.sarif, "SARIF", begins_with(r'.{0,400}"driver":\s*\{\s*"name":\s*"triton-mutate"'))
         baseline = Baseline(settings.baseline, settings.update_baseline) if settings.baseline else None
         self.settings, self._root = settings, Path.cwd()  # the program may change its folder
         self.live = live = simulate(settings.target)
@@ -58,5 +61,4 @@ class Session:
             added = baseline.add(fault for fault in account.faults.values() if fault.accepted == "baseline")
             yield f"Findings added to {self.settings.baseline}: {added}"
         if self.settings.sarif:
-            (path := self._root / self.settings.sarif).parent.mkdir(parents=True, exist_ok=True)
-            storage.write_document(path, sarif_of(account, self._root))
+            storage.write_document(self._root / self.settings.sarif, sarif_of(account, self._root))
