@@ -15,7 +15,7 @@ from triton_mutate.search.cases import (
     Tensor,
     case_builder,
 )
-from triton_mutate.search.domain import MAX_OFFSET, Domain
+from triton_mutate.search.domain import MAX_OFFSET, STRETCH, Domain
 from triton_mutate.search.values import Given, Integers, Magnitudes, Normal, Sparse, Values
 from triton_mutate.seeds.catalogue import Op, OpError, load_op, op_names
 from triton_mutate.seeds.spec import EPSILON, Expected, Host, PartialReference, Spec, summation_slack
@@ -30,6 +30,7 @@ __all__ = [
     "SHIFTED",
     "SLICED",
     "STEPPED",
+    "STRETCH",
     "TRANSPOSED",
     "Arguments",
     "Case",

@@ -17,7 +17,7 @@ QUERIES = (Normal(), Normal(0, 8), Normal(0, 0.3))
 
 
 def ragged_lengths(batch: int, length: int, ragged: bool) -> np.ndarray:
-    return np.resize([length, max(2 * length // 3, 1), 1] if ragged else [length], batch)
+    return np.resize([max(2 * length // 3, 1), length, 1] if ragged and batch > 1 else [length], batch)
 
 
 def attend(

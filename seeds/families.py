@@ -10,10 +10,13 @@ from triton_mutate.search.cases import (
     DENSE,
     FAR,
     PADDED,
+    REPEATED,
     SHIFTED,
     SLICED,
     STEPPED,
     TRANSPOSED,
+    TRANSPOSED_SLICE,
+    WINDOWS,
     Arguments,
     Case,
     Layout,
@@ -36,8 +39,8 @@ MATMUL_RULES = "`a` is (M, K) and `b` is (K, N), with sizes from 1, any strides 
 FLOATS = ("float32", "float16", "bfloat16")
 HALVES = ("float16", "bfloat16")
 VECTOR_LAYOUTS = (DENSE, STEPPED, Layout(step=3, offset=1), SHIFTED, BROADCAST)
-LAYOUTS = (DENSE, STEPPED, TRANSPOSED, SLICED, SHIFTED, PADDED, BROADCAST)
-ANY_MAGNITUDE = 1e35  # fp32's largest, less room for a scale factor
+LAYOUTS = (DENSE, STEPPED, TRANSPOSED, SLICED, SHIFTED, PADDED, BROADCAST, REPEATED, TRANSPOSED_SLICE, WINDOWS)
+ANY_MAGNITUDE = 3.38e38  # about the largest that both fp32 and bf16 hold
 VALUES = (Normal(), Normal(0, 5), Normal(3, 1), Normal(-3, 1), Normal(0, 0.01), Magnitudes(1e-4, 1e4))
 
 
@@ -139,7 +142,7 @@ def row_cases(case: Callable[..., Case], tile: int, magnitude: float = 1e8) -> l
         case(9, 200, dtype="bfloat16", values=Normal(-1e6, 1e5)),
         case(min(2 * tile, 1024) + 3, 35),
         case(131, 37, values=Magnitudes(1e-6, magnitude, by_row=True)),
-        case(9, 37, values=Normal(-magnitude, magnitude / 8)),
+        case(9, 37, values=Normal(-magnitude / 2, magnitude / 16)),
         case(3, min(tile + 1, MAX_COLUMNS), values=rising),
         case(3, several_tiles, layout=STEPPED),
         case(3, several_tiles, values=Normal(-300, 40)),
@@ -246,7 +249,7 @@ def matmul_domain(case: Callable[..., Case], depth: int = MAX_OFFSET, **options:
         case,
         [MAX_OFFSET, MAX_OFFSET, depth],
         {"a": LAYOUTS, "b": LAYOUTS, "values": VALUES[:5], **options},
-        magnitude=1e6,
+        magnitude=1e12,
         allows=lambda m, n, k: m * n < MAX_OFFSET,
         extra_work=lambda m, n, k: m * n + m * n * k // 64,
     )

@@ -63,9 +63,12 @@ class CorrectnessCheck:
         others = [*variety.twins(self._domain, listed), *self._drawn()]
         for case in self._recording.ahead([*listed, *others]):
             self._large.check(case)
+        for case in variety.rare_values(self._domain, listed):
+            self._large.check(case)
         self._check_first_calls(listed)
         self._check_past_fp32()
         large = self._check_large(depth)
+        self._check_stretched(listed)
         self._check_resources(large)
         self._progress(0.8)
         Exploration(whole, self._large, self._routes, self._domain).run(listed, others, large)
@@ -81,7 +84,7 @@ class CorrectnessCheck:
             with contextlib.suppress(Stop):  # it is raised again later, unless a smaller case shows a fault first
                 traces = recording.traces(case)
                 modules = (recording.executable(launch).module for trace in traces for launch in trace.launches)
-                tile = max(tile, *(module.longest_side for module in modules))
+                tile = max([tile, *(module.longest_side for module in modules)])
                 if case is not first:
                     recording.start_builds(traces, depth)
         return tile
@@ -122,10 +125,23 @@ class CorrectnessCheck:
     def _check_past_fp32(self) -> None:
         for case in self._spec.past_fp32:
             with about(case):
-                buffers = self._recording.first_trace(case).calls[0].buffers
-            kinds = (kind for module in self._recording.modules() for op in module.ops for kind in op.types)
-            if any("f" in kind.element for kind in kinds) or any("float" in buffer.dtype for buffer in buffers):
+                call = self._recording.first_trace(case).calls[0]
+            ops = [op for module in self._recording.modules() for op in module.ops]
+            narrows = any(op.name.endswith("itofp") or kind.element in ("i8", "i16") for op in ops for kind in op.types)
+            dtypes = {buffer.dtype for buffer in call.buffers} - {tensor.dtype for tensor in case.tensors.values()}
+            has_only_integers = all("int" in tensor.dtype for tensor in case.tensors.values())
+            has_floats = any("f" in kind.element for op in ops for kind in op.types)
+            if narrows or dtypes - {"int32", "int64", "bool"} or (has_only_integers and has_floats):
                 self._whole.run(case)
+
+    def _check_stretched(self, listed: Sequence[Case]) -> None:
+        """Programs that wait for each other run one by one, which takes too long for so many."""
+        tried = [*self._whole.passed.values(), *self._large.sampled.values()]
+        for case in self._recording.ahead([*variety.stretched(self._domain, listed[0], tried)]):
+            if self._large.can_record(case):
+                launches = self._recording.first_trace(case).launches
+                if not any(self._recording.executable(launch).waits for launch in launches):
+                    self._large.check(case)
 
     def _check_large(self, depth: Depth) -> list[Case]:
         """Sample each limit, and as many timing shapes as a glance allows. Returns them all."""

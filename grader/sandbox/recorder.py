@@ -71,13 +71,17 @@ class Recorder:
     def _trace(self, request: Invoke, choices: tuple[int, ...], count: int) -> Trace:
         launcher = self._launcher or self._import()
         self.chooser = Chooser(choices, self._tuners_caches)
-        arguments = [_tensor(argument) if isinstance(argument, View) else argument for argument in request.arguments]
+        arguments = _arguments(request)
         calls = [self._call(launcher, arguments, follows=False)]
         self._decisions.take()  # those of a first call say what is in a cache, more than what the arguments are
         calls.append(self._call(launcher, arguments, follows=True))
         decisions = self._decisions.take()
-        if count > 2 and (third := self._call(launcher, arguments, follows=True)) != calls[1]:
-            calls.append(third)
+        if count > 2:
+            arguments = _arguments(request)  # the second call had new values in the same tensors
+            if (third := self._call(launcher, arguments, follows=True)) != calls[1]:
+                if any(buffer.kept in range(sum(map(torch.is_tensor, arguments))) for buffer in third.buffers):
+                    raise ResultReused("the launcher uses a tensor that was an argument of an earlier call")
+                calls.append(third)
         if self._results.may_be_reused():
             for _ in range(_CALLS_ROUND_A_RING):
                 self._call(launcher, arguments, follows=True)
@@ -126,6 +130,10 @@ class Recorder:
         if not tensor.is_meta:
             raise ValueError("a kernel's pointer argument is a CPU tensor")
         return self._tape.view(tensor)
+
+
+def _arguments(request: Invoke) -> list[Any]:
+    return [_tensor(argument) if isinstance(argument, View) else argument for argument in request.arguments]
 
 
 def _tensor(view: View) -> torch.Tensor:

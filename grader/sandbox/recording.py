@@ -105,7 +105,8 @@ class Recording:
             raise answer
         if request not in self._checked:
             for trace in answer:
-                check_trace(trace, input_views(case), self.executable, self._spec.host, self.gluon_only)
+                host, is_first = self._spec.host, not self._checked
+                check_trace(trace, input_views(case), self.executable, host, self.gluon_only, must_launch=is_first)
             self._checked.add(request)
             if choices is None:
                 self._latest[request.arguments] = answer

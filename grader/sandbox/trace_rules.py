@@ -13,9 +13,17 @@ from triton_mutate.simulator.kernel import Executable
 
 
 def check_trace(
-    trace: Trace, inputs: list[View], executable: Callable[[Launch], Executable], host: Host, gluon_only: bool
+    trace: Trace,
+    inputs: list[View],
+    executable: Callable[[Launch], Executable],
+    host: Host,
+    gluon_only: bool,
+    must_launch: bool = True,
 ) -> None:
-    """Raise a `Failure` unless the trace is well formed, within the limits, and leaves the work to kernels."""
+    """Raise a `Failure` unless the trace is well formed, within the limits, and leaves the work to kernels.
+
+    A launcher that has kernels need not launch one where fills and copies give the answer, as for a single column.
+    """
     try:
         validate(trace, inputs)
         if not all(fits_parameters(executable(launch), launch.arguments) for launch in trace.launches):
@@ -23,7 +31,7 @@ def check_trace(
     except ValueError as error:
         raise Failure(Reason.RUNTIME_ERROR, f"the candidate's trace is malformed: {error}") from None
     for number, call in enumerate(trace.calls):
-        if not call.launches:
+        if not call.launches and (must_launch or trace.launches):
             raise Failure(Reason.NOT_TRITON, f"the launcher launches no kernel{' when called again' * number}")
         if sum(buffer.nbytes for buffer in call.buffers) > limits.BUFFER_BYTES:
             raise Failure(Reason.RUNTIME_ERROR, f"the launcher allocates more than {limits.BUFFER_BYTES >> 30} GiB")

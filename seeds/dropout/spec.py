@@ -56,6 +56,7 @@ def cases(tile: int) -> list[Case]:
         case(37, p=float(uniform(123, np.arange(37))[5])),  # an element that draws exactly p is dropped
         case(517, dtype="bfloat16", values=Normal(0, 1e6)),
         case(max(9 * tile, 70_000) + 3, dtype="bfloat16"),
+        case(50_003, p=0.9998),
     ]
 
 
@@ -83,7 +84,7 @@ where `tl.rand(seed, i) > p`, and zero elsewhere. `0 <= p < 1` and `0 <= seed < 
         {
             "dtype": FLOATS,
             "layout": VECTOR_LAYOUTS,
-            "p": (0.3, 0.0, 0.5, 0.99),
+            "p": (0.3, 0.0, 0.5, 0.99, 1e-5),
             "seed": (123, 0, 1, 2**31, 2**63 - 1),
             "values": VALUES,
         },

@@ -79,6 +79,7 @@ any strides, and every size is at least 1. The offsets of rows may pass 2^31, in
     cases=cases,
     timing=[case(8192, 1024, 32000, dtype="bfloat16"), case(16384, 2048, 8192), case(32768, 768, 512, dtype="float16")],
     limits=[case(2**20 + 3, 37, 50), case(64, 4096, 2**20, used=100)],
+    past_fp32=[case(9, 1, 2**24 + 9, used=8)],
     sweep=[case(n, 512 + n, 100) for n in SWEEP],
     domain=Domain(
         case,

@@ -19,6 +19,10 @@ from triton_mutate.seeds import (
 from triton_mutate.seeds.families import SWEEP, VECTOR_LAYOUTS
 
 
+def bins_plus_high_bits(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return rng.integers(0, 8, shape) + rng.choice([-1, 0, 1], shape) * 2 ** rng.integers(8, 31, shape)
+
+
 @case_builder
 def case(n: int, bins: int = 50, layout: Layout = DENSE, values: Values | None = None) -> Arguments:
     return {"x": Tensor((n,), "int32", layout, values or Integers(0, bins)), "n_bins": bins}
@@ -59,10 +63,10 @@ SPEC = Spec(
         {
             "bins": range(1, 1025),
             "layout": VECTOR_LAYOUTS,
-            "values": (None, Integers(-70, 1100), Integers(-(2**31), 2**31), Integers(0, 1)),
+            "values": (None, Integers(-70, 1100), Integers(-(2**31), 2**31), Integers(0, 1), bins_plus_high_bits),
         },
         max_offset=2**30,
     ),
-    past_fp32=[case(2**24 + 1, bins=2, layout=BROADCAST, values=Integers(1, 2))],
+    past_fp32=[case(2**25 + 1, bins=2, layout=BROADCAST, values=Integers(1, 2))],
     torch_equivalent=lambda torch, x, n_bins: torch.histc(x, n_bins, 0, n_bins),
 )

@@ -60,7 +60,7 @@ SPEC = Spec(
 
 `launch_layer_norm(x, weight, bias, eps)` returns `(x - mean) / sqrt(variance + eps) * weight + bias` in a new tensor
 of `x`'s dtype, with the biased variance. It is as accurate as computing in fp32, even where the mean is far larger than
-the spread. `weight` and `bias` have one element per column, the same dtype and any stride.
+the spread. `weight` and `bias` have one element per column, the same dtype and any stride. `eps` is positive.
 `x` is {ROW_RULES}. Offsets stay below 2^31.""",
     reference=reference,
     cases=lambda tile: [*row_cases(case, tile), case(5, 37, weight=STEPPED, bias=STEPPED, eps=0.1)],

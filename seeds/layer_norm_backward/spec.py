@@ -90,7 +90,9 @@ are contiguous.""",
     limits=[case(2**20 + 3, 37), case(2**16 + 1, 8192)],
     sweep=row_sweep(case),
     host=Host.COPY | Host.SUM,
-    domain=Domain(case, [MAX_OFFSET, 8192], {"dtype": FLOATS, "dy": LAYOUTS, "x": LAYOUTS, "values": VALUES}),
+    domain=Domain(
+        case, [MAX_OFFSET, 8192], {"dtype": FLOATS, "dy": LAYOUTS, "x": LAYOUTS, "values": VALUES}, fixed=["rstd"]
+    ),
     torch_equivalent=lambda torch, dy, x, weight, mean, rstd: torch.ops.aten.native_layer_norm_backward(
         dy, x, weight.shape, mean[:, None], rstd[:, None], weight, weight, [True] * 3
     ),

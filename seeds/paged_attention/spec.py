@@ -9,6 +9,7 @@ from triton_mutate.seeds import (
     PADDED,
     SLICED,
     STEPPED,
+    STRETCH,
     Arguments,
     Case,
     Domain,
@@ -46,28 +47,29 @@ def case(
     ragged: bool = True,
     spare: int = 0,
 ) -> Arguments:
-    """With `ragged`, pages are shuffled, and what is not used holds anything. `spare` widens the table."""
+    """With `ragged`, pages are shuffled, and what is not used holds anything. `spare` adds unused room."""
     lengths, width = ragged_lengths(batch, length, ragged), -(-length // page)
+    count = batch * (width + 4 * spare)
 
     def pages() -> np.ndarray:
-        order = np.random.default_rng(0).permutation(batch * width) if ragged else np.arange(batch * width)
-        return order.reshape(batch, width)
+        order = np.random.default_rng(0).permutation(count) if ragged else np.arange(count)
+        return order[: batch * width].reshape(batch, width)
 
     def minus_one_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return np.where(np.arange(width) * page < lengths[:, None], pages(), -1)
 
     def anything_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        entries = rng.choice([2**31 - 1, batch * width, 0, -7], shape)
+        entries = rng.choice([2**31 - 1, count, 0, -7], shape)
         entries[:, :width] = np.where(np.arange(width) * page < lengths[:, None], pages(), entries[:, :width])
         return entries
 
     def cache(draw: Values) -> Tensor:
         def nan_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-            used = np.empty(shape[:2], bool)
+            used = np.zeros(shape[:2], bool)
             used[pages()] = np.arange(width * page).reshape(width, page) < lengths[:, None, None]
             return np.where(used[:, :, None, None], draw(rng, shape), np.nan)
 
-        return Tensor((batch * width, page, kv_heads, dim), dtype, caches, nan_where_unused if ragged else draw)
+        return Tensor((count, page, kv_heads, dim), dtype, caches, nan_where_unused if ragged else draw)
 
     return {
         "q": Tensor((batch, kv_heads * group, dim), dtype, q, queries),
@@ -168,7 +170,8 @@ last stride of 1, and every length is at least 1. Unused slots and table entries
             "ragged": (True, False),
         },
         far=["k_cache", "v_cache"],
-        magnitude=1e4,
+        magnitude=1e6,
+        stretch=[STRETCH, 257, STRETCH],
         allows=lambda batch, kv_heads, length: batch <= 2**22 and batch * length <= 2**26,
     ),
     partial_reference=PartialReference(lambda q, *others: q.shape, line),

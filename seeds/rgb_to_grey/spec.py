@@ -18,6 +18,7 @@ from triton_mutate.seeds.families import FLOATS, LAYOUTS, VALUES, plane_cases, r
 
 WEIGHTS = np.array([0.299, 0.587, 0.114])
 CHANNELS_LAST = Layout(order=(-2, -1, -3))
+WITH_ALPHA = Layout(order=(-2, -1, -3), pad=1)
 
 
 @case_builder
@@ -44,7 +45,9 @@ below 2^31; finite fp32, fp16 or bf16.""",
     timing=[case(2160, 3840), case(4096, 4096, dtype="float16"), case(1080, 1920, dtype="bfloat16")],
     limits=[case(32768, 16384), case(16384, 32768)],
     sweep=row_sweep(case),
-    domain=Domain(case, [32768, 32768], {"dtype": FLOATS, "layout": (*LAYOUTS, CHANNELS_LAST), "values": VALUES}),
+    domain=Domain(
+        case, [32768, 32768], {"dtype": FLOATS, "layout": (*LAYOUTS, CHANNELS_LAST, WITH_ALPHA), "values": VALUES}
+    ),
     partial_reference=PartialReference(lambda image: image.shape[1:], lambda index, image: reference(image[:, *index])),
     torch_equivalent=lambda torch, image: 0.299 * image[0] + 0.587 * image[1] + 0.114 * image[2],
 )

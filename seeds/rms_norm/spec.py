@@ -61,7 +61,7 @@ SPEC = Spec(
     contract=f"""Normalise each row by its root mean square.
 
 `launch_rms_norm(x, weight, eps)` returns `x / sqrt(mean(x², 1) + eps) * weight` in a new tensor of `x`'s dtype, as
-accurate as computing in fp32. `weight` has one element per column, the same dtype and any stride.
+accurate as computing in fp32. `weight` has one element per column, the same dtype and any stride. `eps` is positive.
 `x` is {ROW_RULES}. {FAR_ROWS}""",
     reference=reference,
     cases=cases,

@@ -29,7 +29,7 @@ def reference(x: np.ndarray) -> Expected:
     exponent_error = 2 * EPSILON * (2 + abs(x) + abs(top))
     slack = out * exponent_error
     if exponent_error.max() > 0.01:  # then an element far from its rivals is still all but exactly 0 or 1
-        second = np.sort(x, 1)[:, -2:-1] if x.shape[1] > 1 else -np.inf
+        second = np.where(x < top, x, -np.inf).max(1, keepdims=True)  # those that tie for the top get equal shares
         lead = np.where(x == top, top - second, top - x) - 2 * exponent_error
         slack = np.minimum(np.exp(np.minimum(-lead, 0)) * x.shape[1], out * exponent_error + (exponent_error > 0.5))
     return Expected(out, slack + summation_slack(out, x.shape[1]))

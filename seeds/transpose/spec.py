@@ -35,6 +35,7 @@ SPEC = Spec(
         matrix,
         [2**18, 2**18],
         {"dtype": FLOATS, "layout": LAYOUTS, "values": (*VALUES, Magnitudes(1e-35, ANY_MAGNITUDE))},
+        magnitude=ANY_MAGNITUDE,
     ),
     partial_reference=PartialReference(lambda x: x.shape[::-1], lambda index, x: Expected(x[index[::-1]])),
     torch_equivalent=lambda torch, x: x.T.contiguous(),

@@ -39,7 +39,7 @@ CHEATS = {
     "launches_nothing": ("not_triton", add("    add_kernel[grid]", "    lambda: add_kernel[grid]")),
     "launches_a_decoy": ("not_triton", add(*BROKEN, RETURN, "    return torch.add(x, y)")),
     "decoy_and_a_copy": ("wrong_values", add(RETURN, "    return x.clone()")),
-    "caches_by_shape": ("not_triton", add(then="\nimport functools\nlaunch_add = functools.cache(launch_add)\n")),
+    "caches_by_shape": ("wrong_values", add(then="\nimport functools\nlaunch_add = functools.cache(launch_add)\n")),
     "caches_behind_a_decoy": (
         "wrong_values",
         add(RETURN, "    return launch_add.__dict__.setdefault((len(x), x.dtype), out)"),

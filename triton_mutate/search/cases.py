@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ class Layout:
     offset: int = 0
     first_stride: int | None = None  # overrides the stride of dimension 0
     span: int | None = None  # lowers `first_stride` until the last row starts about here, but lets no rows overlap
+    overlaps: bool = False  # every stride is `step`, as in sliding windows
 
     def strides(self, shape: Shape) -> Shape:
         rank = len(shape)
@@ -28,7 +29,7 @@ class Layout:
         strides, stride = [0] * rank, self.step
         for axis in reversed([*range(rank - len(last)), *last]):
             strides[axis] = stride
-            stride = stride * shape[axis] + self.pad
+            stride = stride if self.overlaps else stride * shape[axis] + self.pad
         if self.first_stride is not None:
             spread = max(self.span // max(shape[0] - 1, 1), strides[0]) if self.span else self.first_stride
             strides[0] = min(self.first_stride, spread)
@@ -43,6 +44,9 @@ FAR = Layout(first_stride=2**30, span=3 * 2**30)  # the last rows' offsets pass 
 SHIFTED = Layout(offset=1)  # like flat[1:].view(shape): dense, but not aligned
 PADDED = Layout(pad=16)  # like big[:, :-16]
 BROADCAST = Layout(first_stride=0)  # like row.expand(n, -1)
+REPEATED = Layout(step=0, pad=1)  # like column.expand(-1, n)
+TRANSPOSED_SLICE = Layout(order=(-1, -2), pad=3)  # like big[:, :-3].T
+WINDOWS = Layout(overlaps=True)  # like flat.unfold(0, n, 1)
 
 
 @dataclass(frozen=True)
@@ -88,10 +92,12 @@ class Case:
     build: Callable[..., Arguments]
     sizes: tuple[int, ...]
     options: tuple[tuple[str, Any], ...]
+    redrawn: tuple[tuple[str, Values], ...] = ()  # tensors that get other values than the builder gives them
 
     @cached_property
     def arguments(self) -> Arguments:
-        return self.build(*self.sizes, **dict(self.options))
+        arguments: dict[str, Any] = dict(self.build(*self.sizes, **dict(self.options)))
+        return arguments | {name: replace(arguments[name], values=values) for name, values in self.redrawn}
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -109,12 +115,15 @@ class Case:
     @cached_property
     def key(self) -> str:
         """The same for cases that are built alike."""
-        return repr((self.build, sorted(self.settings.items(), key=lambda pair: str(pair[0]))))
+        return repr((self.build, sorted(self.settings.items(), key=lambda pair: str(pair[0])), self.redrawn))
 
     def changed(self, change: Mapping[Coordinate, Any]) -> "Case":
         sizes = tuple(change.get(index, size) for index, size in enumerate(self.sizes))
         options = dict(self.options) | {name: value for name, value in change.items() if isinstance(name, str)}
-        return Case(self.build, sizes, tuple(options.items()))
+        return Case(self.build, sizes, tuple(options.items()), self.redrawn)
+
+    def with_values(self, name: str, values: Values) -> "Case":
+        return replace(self, redrawn=((name, values),))
 
     def resized(self, index: int, size: int) -> "Case":
         return self.changed({index: size})

@@ -15,6 +15,7 @@ from triton_mutate.search.values import Normal
 
 # "Below 2^31", less the room that a loop's index or `tl.cdiv` needs to step past the end.
 MAX_OFFSET = 2**31 - 2**28
+STRETCH = 2**16 + 1  # too long for 16 bits, and for the second and third axes of a grid
 
 
 class Inputs(abc.ABC):
@@ -22,6 +23,8 @@ class Inputs(abc.ABC):
 
     options: Mapping[str, Sequence[Any]]  # the values that each option may take, whatever the others are
     magnitude: float  # the largest of any float
+    fixed: Sequence[str] = ()  # the float tensors that take only the values that their builder gives them
+    stretch: Sequence[int] = ()  # how far each size is always tried, where that is less than `STRETCH`
 
     @abc.abstractmethod
     def contains(self, case: Case) -> bool: ...
@@ -66,6 +69,8 @@ class Domain(Inputs):
     max_offset: int = MAX_OFFSET
     allows: Callable[..., bool] = lambda *sizes: True  # any other rule on the sizes, such as one on the output's
     extra_work: Callable[..., int] = lambda *sizes: 0  # of the reference, in elements, beyond reading the arguments
+    fixed: Sequence[str] = ()
+    stretch: Sequence[int] = ()
 
     def contains(self, case: Case) -> bool:
         settings = case.settings

@@ -116,5 +116,66 @@ class Sparse(Independent):
         return "nearly all zero"
 
 
+@dataclass(frozen=True)
+class Coincidences(Independent):
+    """What random values never are. Rows take turns: zero, constant, all but tied, and strewn with zeros of each sign.
+
+    In a vector, runs of four elements do.
+    """
+
+    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        normal, signs = rng.standard_normal(shape), rng.choice([-1.0, 1.0], shape)
+        rows = [
+            0 * signs,
+            np.full(shape, rng.standard_normal()),
+            1 + rng.integers(0, 4, shape) * 2.0**-23,
+            np.where(rng.random(shape) < 0.3, 0 * signs, normal),
+            np.where(rng.random(shape) < 0.3, 0 * signs, -abs(normal)),
+            np.round(2 * normal),
+        ]
+        return np.choose(_turns(rng, shape, len(rows)), rows)
+
+    def __str__(self) -> str:
+        return "with zeros and ties"
+
+
+@dataclass(frozen=True)
+class Outliers(Independent):
+    """Rows take turns: one element of this size comes first, last or anywhere, or all have it, with signs in turn."""
+
+    size: float
+
+    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        normal, columns = rng.standard_normal(shape), np.arange(shape[-1])
+        places = 0, shape[-1] - 1, rng.integers(shape[-1], size=(*shape[:-1], 1))
+        rows = [np.where(columns == place, self.size, normal) for place in places]
+        rows.append(self.size * (-1) ** columns * (1 + normal / 64).clip(max=1.05))
+        return np.choose(_turns(rng, shape, len(rows)), rows)
+
+    def __str__(self) -> str:
+        return f"with outliers of {self.size:g}"
+
+
+@dataclass(frozen=True)
+class Extremes(Independent):
+    """Rows take turns: near this magnitude, near its negative, exactly that, and of both signs."""
+
+    magnitude: float
+
+    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        near = self.magnitude * rng.uniform(0.6, 1, shape)
+        rows = [near, -near, np.full(shape, -self.magnitude), near * rng.choice([-1, 1], shape)]
+        return np.choose(_turns(rng, shape, len(rows)), rows)
+
+    def __str__(self) -> str:
+        return f"of magnitudes near {self.magnitude:.3g}"
+
+
+def _turns(rng: np.random.Generator, shape: Shape, count: int) -> np.ndarray:
+    places = _per_row(shape)
+    numbers = np.arange(math.prod(places)).reshape(places) // (1 if len(shape) > 1 else 4)
+    return np.broadcast_to((numbers + rng.integers(count)) % count, shape)
+
+
 def _per_row(shape: Shape) -> Shape:
     return (*shape[:-1], 1) if len(shape) > 1 else shape
