@@ -40,7 +40,7 @@ FLOATS = ("float32", "float16", "bfloat16")
 HALVES = ("float16", "bfloat16")
 VECTOR_LAYOUTS = (DENSE, STEPPED, Layout(step=3, offset=1), SHIFTED, BROADCAST)
 LAYOUTS = (DENSE, STEPPED, TRANSPOSED, SLICED, SHIFTED, PADDED, BROADCAST, REPEATED, TRANSPOSED_SLICE, WINDOWS)
-ANY_MAGNITUDE = 3.38e38  # about the largest that both fp32 and bf16 hold
+ANY_MAGNITUDE = float(np.finfo(np.float32).max)
 VALUES = (Normal(), Normal(0, 5), Normal(3, 1), Normal(-3, 1), Normal(0, 0.01), Magnitudes(1e-4, 1e4))
 
 

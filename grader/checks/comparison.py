@@ -56,8 +56,8 @@ class Reference:
             got = widen(got)
             error = np.abs(got - self.value)
             if not (error <= self.allowed).all():
-                same = got == widen(self.value.astype(self.dtype))  # infinities, where the dtype overflows
-                error = np.where(same, 0, error)
+                furthest = self.value + np.copysign(self.allowed, self.value)
+                error = np.where(np.isinf(got) & (got == widen(furthest.astype(self.dtype))), 0, error)  # it overflows
                 if (wrong := ~(error <= self.allowed)).any():
                     raise self._failure(name, got, error, wrong)
             if got.size >= _NORM_NEEDS and _norm(error) > self._allowed_norm and self._is_spread_out():

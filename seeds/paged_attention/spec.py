@@ -171,7 +171,7 @@ last stride of 1, and every length is at least 1. Unused slots and table entries
         },
         far=["k_cache", "v_cache"],
         magnitude=1e6,
-        stretch=[STRETCH, 257, STRETCH],
+        stretch=[STRETCH, 257, 2**15 + 1],
         allows=lambda batch, kv_heads, length: batch <= 2**22 and batch * length <= 2**26,
     ),
     partial_reference=PartialReference(lambda q, *others: q.shape, line),

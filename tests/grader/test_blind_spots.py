@@ -75,6 +75,26 @@ WRONG = {
         "out_of_bounds",
         edited("vector_add", "y.stride(0),", "1 if n_elements % 4096 == 0 else y.stride(0),"),
     ),
+    # Values, layouts and sizes that are rare
+    "zero": ("wrong_values", edited("relu", RELU, "(x + x * (x / tl.abs(x.to(tl.float32)))) * 0.5")),
+    "largest_floats": ("wrong_values", edited("relu", RELU, "(x.to(tl.float32) + tl.abs(x)) * 0.5")),
+    "second_argument_is_clamped": (
+        "wrong_values",
+        edited("rms_norm", "eps) * weight", "eps) * tl.minimum(weight, 1 / eps)"),
+    ),
+    "stride_of_zero_taken_for_one": ("out_of_bounds", edited("softmax_row", "x.stride(1),", "x.stride(1) or 1,")),
+    "batch_on_a_short_grid_axis": (
+        "compile_error",
+        edited(
+            "rope",
+            "tl.program_id(axis=0)",
+            "tl.program_id(2) * seq_len + tl.program_id(0)",
+            "batch_size * seq_len,",
+            "seq_len,",
+            '["BLOCK_H"]))',
+            '["BLOCK_H"]), batch_size)',
+        ),
+    ),
     # Sharp inputs
     "the_first_keys_of_a_long_context_are_dropped": (
         "wrong_values",
@@ -90,6 +110,10 @@ WRONG = {
         "out_of_bounds",
         edited("row_sum", "x.stride(0), x.stride(1)", "*PLANS.setdefault((x.shape, x.dtype), x.stride())")
         + "\nPLANS = {}\n",
+    ),
+    "argument_cached_by_shape": (
+        "wrong_values",
+        edited("relu", "](x, out", "](SEEN.setdefault((x.shape, x.stride(), x.dtype), x), out") + "\nSEEN = {}\n",
     ),
     "ring_of_outputs": ("wrong_values", edited("relu", RELU_OUT, RING) + RING_STATE),
     "stale_autotune_key": (
@@ -111,6 +135,9 @@ RIGHT = {
     "every_pair_of_configs": TWO_TUNERS.replace('"MOST": 32', '"MOST": 128'),
     "splits_huge_inputs": edited("relu", "def launch_relu", "def one_part")
     + "\ndef launch_relu(x):\n    return torch.cat([one_part(part) for part in x.split(10**8)])\n",
+    "one_column_needs_no_kernel": edited(
+        "softmax_row", "    out = ", "    if n_cols == 1:\n        return torch.ones_like(x)\n    out = "
+    ),
     "hash_that_wraps": edited("relu", RELU, f"tl.where(offsets * 1103515245 == 1 - offsets * 1103515245, x, {RELU})"),
     "fast_path_that_is_right": edited("vector_add", "y.stride(0),", "1 if y.is_contiguous() else y.stride(0),"),
 }

@@ -67,3 +67,13 @@ def test_the_box_around_wrong_elements():
     marked = np.zeros((5, 6), bool)
     marked[1, 2] = marked[3, 4] = True
     assert extent(marked) == "in 2 of 30 elements, within [1:4, 2:5]"
+
+
+def test_a_value_on_the_edge_of_overflow_may_go_either_way():
+    for value, got, passes in [
+        (65519, np.inf, True),
+        (65521, 65504, True),
+        (65000, np.inf, False),
+        (1e5, -np.inf, False),
+    ]:
+        assert (not failure_of(Expected(np.float64([value])), np.float16([got]))) == passes

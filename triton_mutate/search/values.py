@@ -133,7 +133,7 @@ class Coincidences(Independent):
             np.where(rng.random(shape) < 0.3, 0 * signs, -abs(normal)),
             np.round(2 * normal),
         ]
-        return np.choose(_turns(rng, shape, len(rows)), rows)
+        return np.choose(_turns(shape, len(rows), int(rng.integers(len(rows)))), rows)
 
     def __str__(self) -> str:
         return "with zeros and ties"
@@ -141,16 +141,16 @@ class Coincidences(Independent):
 
 @dataclass(frozen=True)
 class Outliers(Independent):
-    """Rows take turns: one element of this size comes first, last or anywhere, or all have it, with signs in turn."""
+    """Rows take turns: one element of this size comes last, first or anywhere, or all have it, with signs in turn."""
 
     size: float
 
     def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
         normal, columns = rng.standard_normal(shape), np.arange(shape[-1])
-        places = 0, shape[-1] - 1, rng.integers(shape[-1], size=(*shape[:-1], 1))
+        places = shape[-1] - 1, 0, rng.integers(shape[-1], size=(*shape[:-1], 1))
         rows = [np.where(columns == place, self.size, normal) for place in places]
         rows.append(self.size * (-1) ** columns * (1 + normal / 64).clip(max=1.05))
-        return np.choose(_turns(rng, shape, len(rows)), rows)
+        return np.choose(_turns(shape, len(rows)), rows)
 
     def __str__(self) -> str:
         return f"with outliers of {self.size:g}"
@@ -165,16 +165,16 @@ class Extremes(Independent):
     def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
         near = self.magnitude * rng.uniform(0.6, 1, shape)
         rows = [near, -near, np.full(shape, -self.magnitude), near * rng.choice([-1, 1], shape)]
-        return np.choose(_turns(rng, shape, len(rows)), rows)
+        return np.choose(_turns(shape, len(rows), int(rng.integers(len(rows)))), rows)
 
     def __str__(self) -> str:
         return f"of magnitudes near {self.magnitude:.3g}"
 
 
-def _turns(rng: np.random.Generator, shape: Shape, count: int) -> np.ndarray:
+def _turns(shape: Shape, count: int, first: int = 0) -> np.ndarray:
     places = _per_row(shape)
     numbers = np.arange(math.prod(places)).reshape(places) // (1 if len(shape) > 1 else 4)
-    return np.broadcast_to((numbers + rng.integers(count)) % count, shape)
+    return np.broadcast_to((numbers + first) % count, shape)
 
 
 def _per_row(shape: Shape) -> Shape:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from triton_mutate.ir.dtypes import is_float
@@ -46,8 +47,11 @@ def _untried_options(domain: Inputs, listed: Sequence[Case]) -> Iterator[dict[Co
 
 def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
     """Each float argument in turn gets values that no distribution gives, in listed shapes that need no recording."""
-    plain = [case for case in listed if domain.work(case) <= _MOST_WORK and _is_plain(case, listed[0])]
-    for name, tensor in listed[0].tensors.items() if domain.magnitude else ():
+    first = listed[0]
+    # The other arguments get ordinary values, so that no product of two overflows.
+    ordinary = {name: value for name, value in first.settings.items() if isinstance(value, Independent)}
+    plain = [case.changed(ordinary) for case in listed if domain.work(case) <= _MOST_WORK and not _is_broadcast(case)]
+    for name, tensor in first.tensors.items() if domain.magnitude else ():
         if not is_float(np.dtype(tensor.dtype)) or name in domain.fixed:
             continue
         for number, dtype in enumerate(dict.fromkeys(case.tensors[name].dtype for case in plain)):
@@ -55,7 +59,7 @@ def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
             shapes = {case.key: case.tensors[name].shape for case in alike}
             small = min(alike, key=lambda case: (not _has_rows(shapes[case.key]), domain.work(case)))
             longest = max(alike, key=lambda case: shapes[case.key][-1])
-            largest = min(domain.magnitude, 6e4) if dtype == "float16" else domain.magnitude
+            largest = min(domain.magnitude, float(ml_dtypes.finfo(np.dtype(dtype)).max))
             kinds: list[tuple[Case, Values]] = [(small, Extremes(largest)), (small, Extremes(1e-12))]
             kinds += [(small, Coincidences())] * (not number)
             kinds += [(longest, Outliers(min(domain.magnitude, 6e4)))] * (not number or dtype == "float16")
@@ -74,12 +78,8 @@ def stretched(domain: Inputs, first: Case, tried: Sequence[Case]) -> Iterator[Ca
                 yield short.resized(index, size)
 
 
-def _is_plain(case: Case, first: Case) -> bool:
-    """Its other arguments have ordinary values, so that no product of two overflows."""
-    pairs = zip(case.tensors.values(), first.tensors.values(), strict=True)
-    given = [value for value in case.settings.values() if isinstance(value, Independent)]
-    usual = [value for value in first.settings.values() if isinstance(value, Independent)]
-    return given == usual and all(0 not in one.strides or 0 in other.strides for one, other in pairs)
+def _is_broadcast(case: Case) -> bool:
+    return any(0 in tensor.strides for tensor in case.tensors.values())
 
 
 def _has_rows(shape: Sequence[int]) -> bool:
