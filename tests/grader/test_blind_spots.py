@@ -76,7 +76,7 @@ WRONG = {
         edited("vector_add", "y.stride(0),", "1 if n_elements % 4096 == 0 else y.stride(0),"),
     ),
     # Values, layouts and sizes that are rare
-    "zero": ("wrong_values", edited("relu", RELU, "(x + x * (x / tl.abs(x.to(tl.float32)))) * 0.5")),
+    "zero": ("wrong_values", edited("relu", RELU, "tl.where(x > 0, x, tl.where(x < 0, 0.0, 1.0))")),
     "largest_floats": ("wrong_values", edited("relu", RELU, "(x.to(tl.float32) + tl.abs(x)) * 0.5")),
     "second_argument_is_clamped": (
         "wrong_values",
