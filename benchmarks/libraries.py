@@ -23,7 +23,8 @@ from pathlib import Path
 
 import pytest
 
-CASES_TRIED = 200
+CASES_TRIED = 400
+IDLE_SECONDS = 1
 COLLECTING_SECONDS = 900
 WAITING = 8  # times the limit, by the clock, for a test that hangs and uses no CPU
 FILES_AT_ONCE = 40  # each batch is one process, so that the library is seldom imported and memory stays bounded
@@ -104,17 +105,19 @@ class Campaign:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session):
-        """A case that the library skips gives way to the next smallest."""
+        """A case that the library skips, or that soon returns with no launch, gives way to the next smallest."""
         rows, cases = read(self.out), {}
         done = {function_of(test) for test, row in rows.items() if row["outcome"] != "skip"}
         for item in session.items:
             if function_of(item.nodeid) not in done and (self.only is None or item.nodeid in self.only):
                 cases.setdefault(function_of(item.nodeid), []).append(item)
         for items in (items for name, items in cases.items() if is_drawn(name, self.share, self.seed)):
+            patience = time.process_time() + IDLE_SECONDS
             for item in sorted(items, key=rank)[:CASES_TRIED]:
                 if item.nodeid not in rows:
                     item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-                    if self.row["outcome"] != "skip":
+                    is_idle = self.row["outcome"] == "idle" and time.process_time() < patience
+                    if self.row["outcome"] != "skip" and not is_idle:
                         break
         return True
 
@@ -207,11 +210,15 @@ def watch(child, out, limit):
     return False
 
 
+def files_of_tests(folder):
+    return {*folder.rglob("test_*.py"), *folder.rglob("*_test.py")}
+
+
 def run(options):
     roots = [options.library / path for path in options.tests]
     if missing := [str(root) for root in roots if not root.exists()]:
         sys.exit(f"no such tests: {', '.join(missing)}")
-    found = sorted(file for root in roots for file in (root.rglob("test_*.py") if root.is_dir() else [root]))
+    found = sorted(file for root in roots for file in (files_of_tests(root) if root.is_dir() else [root]))
     files = [str(file.relative_to(options.library)) for file in found]
     if options.only_failures_of:
         failing = {test.partition("::")[0] for test, row in read(options.only_failures_of).items() if is_failure(row)}

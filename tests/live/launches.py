@@ -292,3 +292,14 @@ def test_a_fault_in_a_thread_is_kept_for_the_test():
     thread.start()
     thread.join()
     assert "out_of_bounds" in str(simulate().from_threads.pop())
+
+
+def test_an_offset_that_wraps_round_into_a_large_tensor():
+    @triton.jit
+    def read_row(x, out, row, stride):
+        tl.store(out, tl.load(x + row * stride))
+
+    untouched = torch.empty(0, dtype=torch.int8, device="cuda").set_(torch.UntypedStorage(2**32 + 2**17))
+    out = zeros(1, dtype=torch.int8)
+    read_row[(1,)](untouched, out, 2**14, 2**16)
+    assert "overflowed 32 bits" in fault_of(read_row, (1,), untouched, out, 2**16 + 1, 2**16)

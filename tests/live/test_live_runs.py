@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from support import line_of, run, wait_for
 
+from triton_mutate.capture.gaps import evident_gap
 from triton_mutate.live.progress import Progress
 
 KERNELS = """
@@ -102,6 +104,16 @@ def test_a_library_adopts_a_baseline_under_xdist(project):
     } == {line_of(source, "values ="): [{"kind": "external"}], line_of(source, "tl.store"): []}
 
 
+@pytest.mark.slow
+def test_a_bare_except_hides_no_fault(project):
+    (project / "conftest.py").write_text("import os\nos.environ['TRITON_INTERPRET'] = '1'\n")
+    (project / "test_it.py").write_text(
+        "from kernels import *\ndef test_it():\n    try: doubled(5)\n    except: pass\ndef test_next(): doubled(8)\n"
+    )
+    result = simulated(project)
+    assert "1 failed, 1 passed" in result.stdout and "reads offset 5 of `x`" in result.stdout
+
+
 def test_a_run_that_could_check_nothing_does_not_pass(project):
     (project / "test_it.py").write_text(TESTS + "\ntest_gap()\n")
     (project / "test_other.py").write_text("def test_other():\n    pass\n")
@@ -147,3 +159,35 @@ def test_long_work_is_named_in_whole_lines(capfd):
     printed = wait_for(lambda: capfd.readouterr().err)
     progress.stop()
     assert re.match(r"triton-mutate: test_slow: \d+ s, launches: 0\n", printed)
+
+
+CHILDREN = """
+import concurrent.futures, multiprocessing, torch
+from kernels import double, doubled
+
+def twice(x):
+    double[(1,)](x, out := torch.empty_like(x), 8, 8)
+    return out.cpu().tolist(), x.is_cuda
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+        print(pool.submit(twice, torch.ones(8, device="cuda")).result())
+        pool.submit(doubled, 5)  # nobody asks how it ended
+"""
+
+
+@pytest.mark.slow
+def test_a_child_process_is_checked_too(project):
+    (project / "script.py").write_text(CHILDREN)
+    result = run("mutate", "run", "script.py", cwd=project)
+    assert (result.returncode, result.stdout) == (1, f"{[2.0] * 8, True}\n"), result.stderr
+    assert "reads offset 5 of `x`" in result.stderr and "Checked 2 launches of 1 kernel" in result.stderr
+
+
+def test_an_error_that_says_there_is_no_gpu_is_a_gap_only_if_torch_raised_it():
+    with pytest.raises(AttributeError) as torchs:
+        torch.ones(1).__cuda_array_interface__  # noqa: B018
+    with pytest.raises(RuntimeError) as users:
+        raise RuntimeError("No CUDA GPUs")
+    assert evident_gap(torchs.value) and not evident_gap(users.value)

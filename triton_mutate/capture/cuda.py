@@ -4,7 +4,7 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
@@ -98,6 +98,7 @@ def pretend_gpu(target: Target, handler: LaunchHandler, tensors: CudaTensors, as
         setattr(torch, stand_in.__name__, on_any_device(getattr(torch, stand_in.__name__), stand_in, default="cuda"))
     torch_api.replace_cuda_internals(lambda device=None: streams.current_stream().cuda_stream)
     torch.compile = lambda model=None, **options: model or (lambda model: model)  # type: ignore[assignment]
+    torch.get_device_module = wraps(module_of := torch.get_device_module)(lambda device=None: module_of(device or CUDA))  # type: ignore[assignment]
     torch.backends.cuda.is_built = constant(True)
     torch.version.cuda = torch.version.cuda or "12.8"
     triton.testing.do_bench = triton.testing.do_bench_cudagraph = _do_bench

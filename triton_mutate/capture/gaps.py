@@ -26,11 +26,15 @@ _DEVICE_CODE = (
     ),
     *(f"{_TRITON}/{name}" for name in "backends/ runtime/build runtime/driver compiler/compiler testing prof".split()),
 )
-# How torch's C++ says that it has no GPU, or that the device which stands in for one cannot do the same.
-_SIGNS = re.compile(
+# How torch says that it has no GPU.
+_NO_GPU = re.compile(
     r"compiled with CUDA|No CUDA GPUs|NVIDIA driver|ATen_cuda|linked with support for|dummy base class"
-    r"|access accelerator|pin_memory=True requires|'(\w*CUDA|\w*Meta|\w*CPU)' backend|\b[Mm]eta (tensor|device|storage)"
-    r"|Unsupported dtype (Half|BFloat16)"
+    r"|NCCL built in|CUDA_HOME|libcuda\.so|__cuda_array_interface__ on non-CUDA"
+)
+# And that the device which stands in for one cannot do the same.
+_SIGNS = re.compile(
+    rf"{_NO_GPU.pattern}|access accelerator|pin_memory=True requires|'(\w*CUDA|\w*Meta|\w*CPU)' backend"
+    r"|\b[Mm]eta (tensor|device|storage)|Unsupported dtype (Half|BFloat16)"
     r"|device(:| type)? .?meta\b|can't allocate memory|not implemented for '(Half|BFloat16|ComplexHalf|Float[48]_|UInt)"
 )
 _SLIPS = (AttributeError, KeyError, AssertionError, NameError, StopIteration)
@@ -45,7 +49,7 @@ def gap_behind(error: BaseException) -> Gap | None:
     if isinstance(error, Gap):
         return error
     entries = list(_entries(error.__traceback__))
-    if not entries or not isinstance(error, Exception):
+    if not entries or not isinstance(error, Exception) or isinstance(error, triton.CompilationError):
         return None
     files = [entry.tb_frame.f_code.co_filename for entry in reversed(entries)]
     beneath_user = list(itertools.takewhile(_is_library, files))
@@ -61,9 +65,23 @@ def gap_behind(error: BaseException) -> Gap | None:
             and re.search(r"(?i)torch\._C.*cuda|cuda.*torch\._C", str(error))
         )
     ):
-        first_line = str(error).partition("\n")[0][:300]
-        return Gap(f"there is no stand-in for this use of CUDA ({type(error).__name__}: {first_line})")
+        return _gap_of(error)
     return None
+
+
+def evident_gap(error: BaseException) -> Gap | None:
+    """For an error from anywhere in a program, where only plain words that there is no GPU will do."""
+    if isinstance(error, Gap):
+        return error
+    files = [entry.tb_frame.f_code.co_filename for entry in _entries(error.__traceback__)]
+    if isinstance(error, Exception) and files and _is_library(files[-1]) and _NO_GPU.search(str(error)):
+        return _gap_of(error)
+    return None
+
+
+def _gap_of(error: Exception) -> Gap:
+    first_line = str(error).partition("\n")[0][:300]
+    return Gap(f"there is no stand-in for this use of CUDA ({type(error).__name__}: {first_line})")
 
 
 def naming_gaps(function: Callable[..., Any], name: str) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ from triton_mutate.capture.streams import CUDA
 
 _Tensor: Any = torch.Tensor
 FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
-_LEGACY_TYPES = {
+LEGACY_TYPES = {
     "Float": torch.float32,
     "Double": torch.float64,
     "Half": torch.float16,
@@ -87,7 +87,7 @@ def refuse_numpy() -> NoReturn:
     )
 
 
-class _LegacyType(type):
+class LegacyType(type):
     """`torch.cuda.FloatTensor` and its like."""
 
     dtype: torch.dtype
@@ -99,7 +99,14 @@ class _LegacyType(type):
         return torch.empty(*args or (0,), dtype=cls.dtype, device=CUDA)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, torch.Tensor) and instance.is_cuda and instance.dtype == cls.dtype
+        return isinstance(instance, torch.Tensor) and (instance.is_cuda, instance.dtype) == (cls.is_cuda, cls.dtype)
+
+
+def legacy_type_named(kind: Any) -> Any:
+    """The class that a name such as "torch.cuda.HalfTensor" stands for. Anything else is returned as it is."""
+    if not isinstance(kind, str):
+        return kind
+    return getattr(torch.cuda if ".cuda." in kind else torch, kind.rpartition(".")[2], kind)
 
 
 class CudaTensors(TorchFunctionMode):
@@ -118,6 +125,7 @@ class CudaTensors(TorchFunctionMode):
         self._rewrites: dict[Any, Callable[..., Any]] = {  # for any tensor
             _Tensor.cuda: self._cuda,
             _Tensor.type: self._type,
+            torch_api.parse_to: self._parse_to,
             _Tensor.pin_memory: lambda tensor, device=None: tensor if _is_pinned(tensor) else _pin(tensor.clone()),
             _Tensor.is_pinned: lambda tensor, device=None: _is_pinned(tensor),
         }
@@ -133,8 +141,8 @@ class CudaTensors(TorchFunctionMode):
     def take_over(self) -> None:
         """Replace the ways to a CUDA tensor that no mode sees, and be active in new threads."""
         torch_api.redirect_default_device(lambda device: self._home if names_cuda(device) else None)
-        for name, dtype in _LEGACY_TYPES.items():
-            legacy = _LegacyType(f"{name}Tensor", (), {"dtype": dtype, "__module__": "torch.cuda"})
+        for name, dtype in LEGACY_TYPES.items():
+            legacy = LegacyType(f"{name}Tensor", (), {"dtype": dtype, "__module__": "torch.cuda"})
             setattr(torch.cuda, legacy.__name__, legacy)
         _Tensor.record_stream = nothing
         start = threading.Thread.start
@@ -220,14 +228,20 @@ class CudaTensors(TorchFunctionMode):
         check_ordinal(device)
         return tensor.to(self._home, non_blocking=non_blocking, **options)
 
+    def _parse_to(self, *args: Any, **options: Any) -> Any:
+        def device_of(value: Any) -> Any:
+            return torch.device("cuda", value) if type(value) is int else value
+
+        named = options | ({"device": device_of(options["device"])} if "device" in options else {})
+        device, *rest = torch_api.parse_to(*map(device_of, args[:1]), *args[1:], **named)
+        return CUDA if any(map(self.is_on_gpu, torch_api.tensors_in((args, options)))) else device, *rest
+
     def _type(self, tensor: torch.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
         if dtype is None:
             name = tensor.type().rpartition(".")[2]
             return f"torch.cuda.{name}" if self.is_on_gpu(tensor) else tensor.type()
-        if isinstance(dtype, str) and dtype.startswith("torch.cuda."):
-            dtype = getattr(torch.cuda, dtype.rpartition(".")[2])
-        if isinstance(dtype, _LegacyType):
-            return self.__torch_function__(_Tensor.to, (), (tensor, CUDA, dtype.dtype))
+        if isinstance(dtype := legacy_type_named(dtype), LegacyType):
+            return self.__torch_function__(_Tensor.to, (), (tensor, CUDA if dtype.is_cuda else "cpu", dtype.dtype))
         return tensor.type(dtype)
 
 

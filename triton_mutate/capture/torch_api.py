@@ -21,6 +21,7 @@ _libraries: list[torch.library.Library] = []  # their kernels last as long as th
 
 no_function_modes = torch._C.DisableTorchFunction
 are_function_modes_off = torch._C._is_torch_function_all_disabled
+parse_to = torch._C._nn._parse_to  # reads the arguments of `Module.to`
 below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
 
@@ -195,6 +196,9 @@ def replace_cuda_internals(raw_stream: Callable[..., int]) -> None:
     internals._cuda_clearCublasWorkspaces = lambda: None
     internals._cuda_CUDAAllocator_AllocatorState = object
     internals._set_cached_tensors_enabled = lambda enabled: None
+    profile: Any = torch.autograd.profiler.profile  # it would warn of each op that it cannot time on the GPU
+    start = profile.__init__
+    profile.__init__ = lambda *args, **options: start(*args, **options | {"use_device": None})
     guards = internals._dynamo.guards
     guards._empty_strided_cuda = allocator(device="cuda")
     guards._empty_strided_cpu = allocator(device="cpu")

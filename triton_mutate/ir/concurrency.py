@@ -44,6 +44,23 @@ class Concurrency:
         return {op for op in ops if op.name == "tt.load" and op.types[0].numel == 1 and op in needed}
 
     @cached_property
+    def guesses(self) -> set[Operation]:
+        """The loads that only propose a value to a loop's compare-and-swap at the same address. They may be stale."""
+        ops = self._module.ops
+        casts = {op.results[0]: op.operands[0] for op in ops if op.name == "tt.bitcast"}
+
+        def pointer(op: Operation) -> str:
+            return casts.get(op.operands[0], op.operands[0])
+
+        return {
+            op
+            for swap in self.polls
+            if swap.name == "tt.atomic_cas"
+            for op in self._dataflow.behind([swap])
+            if isinstance(op, Operation) and op.name == "tt.load" and pointer(op) == pointer(swap)
+        }
+
+    @cached_property
     def loop_state(self) -> dict[Operation, list[int]]:
         """Which of the values that a waiting or idle loop carries decide what it does. A count of its trips may not."""
         state = {}

@@ -19,9 +19,11 @@ from triton_mutate.capture.triton_api.lowering import CompilerCache
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.live.view_bounds import Reach, ViewBounds
 from triton_mutate.simulator.arguments import bind
+from triton_mutate.simulator.checks.overflow import Overflow
 from triton_mutate.simulator.frame import RunOptions
 from triton_mutate.simulator.kernel import Executable, load_executable
 from triton_mutate.simulator.memory import ADDRESS_BITS, Allocation
+from triton_mutate.simulator.observer import Observer
 
 _FIRST_BUFFER = 16  # so that no real address, which a table of pointers may hold, looks like one of the simulator's
 
@@ -91,7 +93,7 @@ class LiveLaunch:
         if self.relocations:
             raise CannotSave("the kernel may follow addresses that are stored in memory")
         if (origin := compiler.origins.get(self.kernel.key)) is None:
-            raise CannotSave("the kernel was compiled in another process")
+            raise CannotSave("the kernel was compiled by `triton.compile`, or in another process")
         return capture_launch(origin, self.kernel, compiler.target, self.grid, self.arguments, self.memory)
 
     def run(self, options: RunOptions) -> None:
@@ -115,7 +117,9 @@ class LiveLaunch:
                 or not storages[buffer].spans(self.memory[buffer].size)
             ):
                 reaches.setdefault(buffer + 1, Reach()).views[name] = view
-        bounds = [ViewBounds(reaches, self.whole_storage)] if reaches and options.checks else []
+        bounds: list[Observer] = [ViewBounds(reaches, self.whole_storage)] if reaches and options.checks else []
+        if options.checks and any(allocation.units >= 2**31 for allocation in allocations.values()):
+            bounds.append(Overflow())
         options = replace(options, relocations=self.relocations, observers=[*bounds, *options.observers])
         self.executable.launch(self.grid, bind(self.executable, arguments), allocations, options)
 

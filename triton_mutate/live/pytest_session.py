@@ -13,7 +13,7 @@ import torch
 
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.text import printable
-from triton_mutate.capture.cuda import Gap
+from triton_mutate.capture.gaps import evident_gap
 from triton_mutate.live.account import Account
 from triton_mutate.live.session import Session
 
@@ -38,16 +38,16 @@ class SimulatedTests:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._progress.begin(nodeid)
+        self._live.raised.clear()  # of an earlier test's fixtures, or of collecting
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
         try:
             yield
-            if self._live.from_threads:
-                raise self._live.from_threads[0]
+            self._live.raise_hidden_stop(item.path)
         finally:
-            self._live.from_threads.clear()
+            self._live.take_stops()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -66,8 +66,8 @@ class SimulatedTests:
         return self._with_account(report)
 
     def _skip_for_gap(self, report: Any, call: pytest.CallInfo[Any] | None, place: tuple[str, int]) -> None:
-        if call and call.excinfo and isinstance(call.excinfo.value, Gap):
-            reason = str(call.excinfo.value).partition("\n")[0]
+        if call and call.excinfo and (gap := evident_gap(call.excinfo.value)):
+            reason = str(gap).partition("\n")[0]
             self._live.account.note_gap(reason)
             if not self._session.settings.strict:
                 self._live.account.skipped_tests += 1

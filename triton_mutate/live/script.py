@@ -10,7 +10,7 @@ from pathlib import Path
 
 from triton_mutate.base import package
 from triton_mutate.base.text import printable
-from triton_mutate.capture.cuda import Gap
+from triton_mutate.capture.gaps import Gap, evident_gap
 from triton_mutate.live.session import Session
 from triton_mutate.live.simulation import LaunchFault, Live
 
@@ -25,6 +25,7 @@ def run_script(session: Session, script: Path, arguments: Sequence[str]) -> int:
         code = _run(live, script, arguments)
     finally:
         progress.stop()
+        live.take_stops()  # which adds the children's work to the account
         for line in session.close(live.account):
             _say(line)
     is_partial = live.account.gaps or not live.account.launches
@@ -39,16 +40,19 @@ def _say(text: str) -> None:
 
 
 def _run(live: Live, script: Path, arguments: Sequence[str]) -> int:
-    sys.argv = [str(script), *arguments]
+    sys.argv, script = [str(script), *arguments], Path(os.path.abspath(script))  # it may change its folder
     sys.path.insert(0, str(script.resolve().parent))
     try:
         try:
-            runpy.run_path(os.path.abspath(script), run_name="__main__")
+            runpy.run_path(str(script), run_name="__main__")
         except SystemExit as end:
             if end.code:
                 raise
-        if live.from_threads:
-            raise live.from_threads[0]
+        except Exception as error:
+            if gap := evident_gap(error):
+                raise gap.with_traceback(error.__traceback__) from None
+            raise
+        live.raise_hidden_stop(script)
     except (LaunchFault, Gap) as stop:
         frames = [frame for frame in traceback.extract_tb(stop.__traceback__) if _is_users(frame.filename)]
         launched = "".join(f"\nlaunched from {frame.filename}:{frame.lineno}" for frame in frames[-1:])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,6 +15,7 @@ from triton_mutate.base.processes import usable_cores
 from triton_mutate.capture.target import Target
 from triton_mutate.live.accepting import Baseline
 from triton_mutate.live.account import Account
+from triton_mutate.live.children import Children
 from triton_mutate.live.progress import Progress
 from triton_mutate.live.reporting import Reproducers
 from triton_mutate.live.sarif import sarif_of
@@ -33,8 +35,8 @@ class SessionSettings:
 
 
 class Session:
-    def __init__(self, settings: SessionSettings) -> None:
-        """Raises `UsageError` before anything has run."""
+    def __init__(self, settings: SessionSettings, ledger: Path | None = None) -> None:
+        """Raises `UsageError` before anything has run. A spawned process is given its parent's `ledger`."""
         if settings.update_baseline and not settings.baseline:
             raise UsageError("name the baseline that is to be updated")
         if settings.sarif:
@@ -45,6 +47,7 @@ class Session:
         live.whole_storage, live.checks, live.baseline = settings.whole_storage, settings.checks, baseline
         live.thorough = live.compiler.on_disk = True
         live.reproducers = Reproducers(settings.reproducers and self._root / settings.reproducers, live.compiler)
+        live.children = Children(partial(Session, settings), ledger)
         torch.compile = live.compiling.compile
         # The simulator's products are small, and BLAS's idle threads spin between them.
         threadpool_limits(1, "blas")

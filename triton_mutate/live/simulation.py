@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ from triton_mutate.capture.triton_api.lowering import CompilerCache
 from triton_mutate.capture.tuning import Chooser
 from triton_mutate.live.accepting import Baseline, Tolerance, acceptance, has_comments
 from triton_mutate.live.account import Account
+from triton_mutate.live.children import Children
 from triton_mutate.live.configs import Rehearsal, describe_config, pattern_of
 from triton_mutate.live.launch import LiveLaunch, prepare_launch
 from triton_mutate.live.progress import Progress
@@ -45,6 +47,9 @@ class LaunchFault(BaseException):
     def __init__(self, finding: Finding, message: str) -> None:
         super().__init__(message)
         self.finding = finding
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LaunchFault, (self.finding, str(self))
 
 
 class _Tensors(RealTensors):
@@ -71,6 +76,8 @@ class Live:
         self.reproducers: Reproducers | None = None  # with these, a fault's cause is looked for too
         self.progress: Progress | None = None
         self.carry_out: Callable[[LiveLaunch, RunOptions], None] = LiveLaunch.run  # a tool may step in here
+        self.children: Children | None = None
+        self.raised: list[BaseException] = []  # the main thread's faults and gaps, which a bare `except` may hide
         self.from_threads: list[BaseException] = []  # faults and gaps, which stop only the thread that met them
         disable_interpreter()
         self.compiling = Compiling(torch.compile, self.tensors, lambda what: self.account.note_gap(what))
@@ -132,13 +139,33 @@ class Live:
 
     def launch(self, kernel: Kernel, grid: Sequence[Any], arguments: list[Any]) -> None:
         __tracebackhide__ = True
+        stopped = None
         try:
             with self._lock:
                 self._launch(kernel, full_grid(grid), arguments)
         except (LaunchFault, Gap) as stop:
             if threading.current_thread() is not threading.main_thread():
                 self.from_threads.append(stop)
+            elif self.thorough:
+                self.raised.append(stop)
+            stopped = stop
             raise
+        finally:
+            if self.children and self.children.report(self.account, stopped):
+                self.account = Account()
+
+    def take_stops(self) -> list[BaseException]:
+        """The faults and gaps that launches in any thread or child process have met since the last call."""
+        stops = [*self.raised, *self.from_threads, *(self.children.collect(self.account) if self.children else ())]
+        self.raised.clear()
+        self.from_threads.clear()
+        return stops
+
+    def raise_hidden_stop(self, program: Path) -> None:
+        """For a test or a script that has ended well. One that names `LaunchFault` means to catch faults."""
+        __tracebackhide__ = True
+        if (stops := self.take_stops()) and b"LaunchFault" not in program.read_bytes():
+            raise min(stops, key=lambda stop: isinstance(stop, Gap))
 
     def _launch(self, kernel: Kernel, grid: tuple[int, int, int], arguments: list[Any]) -> None:
         __tracebackhide__ = True

@@ -17,6 +17,7 @@ from triton_mutate.live.autocast import take_over_autocast
 from triton_mutate.live.cuda_kernels import take_over_registration
 from triton_mutate.live.cuda_ops import HALVES, PRODUCTS, CudaOps, accumulates
 from triton_mutate.live.graphs import capturing, take_over_graphs
+from triton_mutate.live.host_types import take_over_host_types
 from triton_mutate.live.sides import Side, calling_on, mark, running, side_of, storage_of
 
 _Tensor: Any = torch.Tensor
@@ -26,6 +27,7 @@ _QUERIES = {  # the most frequent calls, and the same on any device
 }
 _MOVES = (_Tensor.to, _Tensor.type_as, _Tensor.cpu, _Tensor.cuda)
 _BACKWARD = (_Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+_ATTENTION = torch.nn.functional.scaled_dot_product_attention
 _DIRT = 0x7F7F7F7F7F7F7F7F
 
 
@@ -55,6 +57,7 @@ class RealTensors(CudaTensors):
         self._half_graphs: weakref.WeakSet[_Token] = weakref.WeakSet()  # whose backward passes need `CudaOps`
         self._rewrites[_Tensor.numpy] = partial(_to_numpy, _Tensor.numpy)
         self._rewrites[_Tensor.__array__] = partial(_to_numpy, _Tensor.__array__)
+        self._rewrites[_ATTENTION] = _attend
 
     def is_on_gpu(self, tensor: torch.Tensor) -> bool:
         return tensor.is_cpu and side_of(tensor) is not False
@@ -68,6 +71,7 @@ class RealTensors(CudaTensors):
         take_over_autocast()
         torch_api.reach_cuda_autocast()
         take_over_graphs()
+        take_over_host_types()
         torch.serialization.register_package(1, _saved_location, _loaded_storage)
 
     @contextlib.contextmanager
@@ -231,6 +235,16 @@ def _to_numpy(convert: Callable[..., Any], tensor: torch.Tensor, *args: Any, **o
         refuse_numpy()
     with calling_on(False):
         return convert(tensor.clone() if side_of(tensor) else tensor, *args, **options)
+
+
+def _attend(*args: Any, **options: Any) -> torch.Tensor:
+    """The CPU lacks some of CUDA's backends, so the plain one stays on whichever were asked for."""
+    was_enabled = torch.backends.cuda.math_sdp_enabled()
+    torch.backends.cuda.enable_math_sdp(True)
+    try:
+        return _ATTENTION(*args, **options)
+    finally:
+        torch.backends.cuda.enable_math_sdp(was_enabled)
 
 
 def _saved_location(storage: Any) -> str | None:

@@ -35,6 +35,10 @@ def ones(*shape, **options):
         (ValueError, lambda: add(torch.ones(4), 1)),
         (ValueError, lambda: add(torch.from_numpy(np.ones(4)), 1, ones(4))),
         (ValueError, lambda: add(ones(4).cpu() * 2, 1, ones(4))),
+        (ValueError, lambda: add(torch.LongTensor([1, 2]), 1, ones(2))),
+        (ValueError, lambda: add(torch.Tensor([1, 2]), 1, ones(2))),
+        (ValueError, lambda: add(ones(2).type(torch.FloatTensor), 1, ones(2))),
+        (TypeError, lambda: add_kernel[(1,)](ones(2), ones(2), 3, 2, 2)[1, 1, 1](ones(2), ones(2), 3, 2)),
         (RuntimeError, lambda: torch.ones(3) + ones(3)),
         (RuntimeError, lambda: torch.cat([ones(3), torch.ones(3)])),
         (RuntimeError, lambda: torch.ones(3)[ones(1).long()]),
@@ -49,6 +53,35 @@ def ones(*shape, **options):
 def test_mistakes_raise(error, mistake):
     with pytest.raises(error):
         mistake()
+
+
+def test_a_module_moves_however_its_device_is_named():
+    for args, options in (((), {"device": "cuda", "dtype": torch.half}), ((0,), {}), ((ones(1),), {})):
+        assert torch.nn.Linear(2, 2).to(*args, **options).weight.is_cuda
+    assert isinstance(torch.ones(1), torch.FloatTensor) and not isinstance(ones(1), torch.FloatTensor)
+    assert torch.get_device_module() is torch.cuda
+
+
+def test_a_backend_of_attention_may_be_chosen():
+    q = ones(1, 2, 8, 16, dtype=torch.half)
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        assert torch.equal(F.scaled_dot_product_attention(q, q, q), q)
+
+
+def test_a_kernel_that_was_compiled_ahead_launches():
+    signature = {"x_ptr": "*fp32", "out_ptr": "*fp32", "amount": "fp32", "n": "i64", "BLOCK": "constexpr"}
+    kernel = triton.compile(triton.compiler.ASTSource(add_kernel, signature, {"BLOCK": 4}))
+    kernel[1, 1, 1](ones(3), out := ones(3), 2.0, 3, 4)
+    assert out.tolist() == [3] * 3
+
+
+def test_a_compile_error_within_an_op_is_the_users():
+    @torch.library.custom_op("behaviour::ragged", mutates_args=(), device_types="cuda")
+    def ragged(x: torch.Tensor) -> None:
+        add_kernel[(1,)](x, x, 1, 3, 3)
+
+    with pytest.raises(triton.CompilationError):
+        ragged(ones(3))
 
 
 def test_what_may_cross_devices():

@@ -42,6 +42,10 @@ def flat_parameters(text: str, types: Any, values: Any, path: tuple[int, ...] = 
         yield path, float(values) if types.startswith("fp") else values
 
 
+def options_of(settings: dict[str, Any]) -> Options:
+    return Options(**{name: value for name, value in settings.items() if name in Options.__struct_fields__})
+
+
 @contextlib.contextmanager
 def _compiling() -> Iterator[None]:
     try:
@@ -79,8 +83,7 @@ class FrontEnd:
             for index, (path, _) in enumerate(flat_parameters(text, types, list(bound.values())))
             if ["tt.divisibility", 16] in attributes.get(path, ())
         )
-        chosen = Options(**{name: value for name, value in vars(options).items() if name in Options.__struct_fields__})
-        return Kernel(text, chosen, divisible, source.hash()), types
+        return Kernel(text, options_of(vars(options)), divisible, source.hash()), types
 
     def lower_again(self, kernel: Kernel) -> str:
         """The IR of the same specialisation from the functions' source as it is now, past every cache."""

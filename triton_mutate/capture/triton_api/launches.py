@@ -1,14 +1,17 @@
 """Takes launches and autotuning out of Triton's hands, or listens in on them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import triton
+from triton.compiler import CompiledKernel
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction, compute_cache_key
 
+from triton_mutate.capture.gaps import Gap
 from triton_mutate.capture.trace import Kernel
-from triton_mutate.capture.triton_api.front_end import FrontEnd, flat_parameters
+from triton_mutate.capture.triton_api.front_end import FrontEnd, flat_parameters, options_of
 
 
 class LaunchHandler(Protocol):
@@ -61,6 +64,20 @@ def capture_launches(handler: LaunchHandler, driver: Any, handle: Callable[..., 
     triton.runtime.driver.set_active(driver)
     front_end = FrontEnd(asserts)
 
+    def launch_with(kernel: Kernel, types: list[Any], grid: Sequence[Any], values: Sequence[Any]) -> None:
+        __tracebackhide__ = True
+        if len(values) != len(types):
+            raise TypeError(f"the kernel takes {len(types)} arguments, its constexprs included, not {len(values)}")
+        handler.launch(kernel, grid, [value for _, value in flat_parameters(kernel.ir, types, values)])
+
+    def launcher_of(built: Any, grid: Sequence[Any]) -> Any:
+        """For what `triton.compile` returns."""
+        if "ttir" not in built.asm or not hasattr(built.src, "fn"):
+            raise Gap("there is no stand-in for launching what `triton.compile` made of Gluon or of a file")
+        kernel = Kernel(built.asm["ttir"], options_of(built.metadata._asdict()), (), built.hash)
+        handler.compiled(kernel)
+        return handle(built.name, kernel, partial(launch_with, kernel, list(built.src.signature.values())))[grid]
+
     def run(fn: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         __tracebackhide__ = True  # from pytest
         kwargs["debug"] = bool(kwargs.get("debug", fn.debug))
@@ -76,17 +93,13 @@ def capture_launches(handler: LaunchHandler, driver: Any, handle: Callable[..., 
             if scope.get(name) != value:
                 raise RuntimeError(f"the global variable {name} has changed since the kernel was compiled")
         handler.compiled(kernel)
-
-        def launch(grid: Sequence[Any], values: Sequence[Any]) -> None:
-            __tracebackhide__ = True
-            flat = flat_parameters(kernel.ir, types, values)
-            handler.launch(kernel, grid, [value for _, value in flat])
-
+        launch = partial(launch_with, kernel, types)
         if not warmup:
             launch(grid(bound) if callable(grid) else grid, list(bound.values()))
         return handle(fn.__name__, kernel, launch)
 
     JITFunction.run = run
+    CompiledKernel.__getitem__ = launcher_of
     Autotuner.run = lambda tuner, *args, **kwargs: handler.tune(Tuning(tuner, args, kwargs))
     return front_end
 

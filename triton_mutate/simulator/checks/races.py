@@ -70,6 +70,7 @@ class Races(Check):
         self._mixed = any(len(launch.uses[allocation]) > 1 for allocation in self._watched)
         self._has_warps = launch.options.hardware.num_warps > 1
         self._shared_loads = launch.kernel.concurrency.shared_loads if self._mixed and self._has_warps else set()
+        self._guesses = launch.kernel.concurrency.guesses if launch.kernel.polls else set()
         self._order = HappensBefore()
 
     @cached_property
@@ -100,7 +101,7 @@ class Races(Check):
 
     def before_access(self, access: MemoryAccess) -> None:
         allocation, active, use = access.allocation, access.active, access.use
-        if allocation not in self._watched:
+        if allocation not in self._watched or access.op in self._guesses:
             return
         stored: Any = access.stored
         every_warp = use is Use.READ and access.op in self._shared_loads
