@@ -22,6 +22,7 @@ from triton_mutate.seeds import Op
 
 _HANDED_OUT = ("readme.md", HINTS_FILE, "progress.json", "spec.py")  # these hold no answer, and are not listed
 _BY_PRODUCTS = re.compile(r"repro\.py|fix\.\d+\.py")  # of `grade --repro` and of a reset
+_OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".rar", ".7z")  # for an instructor to unpack
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ class Submissions:
         """Note a file as an answer, or say why it is none."""
         upload, owners = file.upload, file.owners
         if upload.problem:
+            if upload.parts[-1].lower().endswith(_OTHER_ARCHIVES):
+                self._doubts |= {(owner.folder, name) for owner in owners for name in owner.exercises}
             return upload.problem
         if len(owners) != 1:
             owners = [student for student in owners or self._students if file.exercise in student.exercises]

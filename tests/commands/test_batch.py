@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from support import children, command, descendants, generate, is_running, read_jsonl, rows, run, wait_for
+from support import ROOT, children, command, descendants, generate, is_running, read_jsonl, rows, run, wait_for
 
 from triton_mutate import api, rewards
 from triton_mutate.grader.batch import ray_pool
@@ -358,7 +358,8 @@ def test_a_two_node_ray_cluster_gives_the_local_verdicts_although_a_node_is_stop
         tmp_path / "r.jsonl", [(debug.id, f"{[debug.solution, debug.source][n % 2]}# {n}") for n in range(80)]
     )
     script = [*isolated, sys.executable, Path(__file__).with_name("on_ray.py"), replies, folder]
-    result = subprocess.run(script, capture_output=True, text=True, timeout=300)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    result = subprocess.run(script, capture_output=True, text=True, timeout=300, env=environment)
     assert result.returncode == 0, result.stderr
     local = rows(
         run("grade", replies, "--exercises", folder, "--json", "--device", "cpu", "--out", tmp_path / "local.jsonl")

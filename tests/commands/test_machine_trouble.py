@@ -5,15 +5,28 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 from support import command, descendants, edited, read_jsonl, rows, run, wait_for
 
 RIGHT = edited("relu")
+REWARDS_ON_A_DISK_THAT_FILLS = f"""
+import os
+from triton_mutate.rewards import trl_reward
+
+os.environ["TRITON_MUTATE_JOBS"] = "1"
+truth = '{{"version": 1, "op": "relu", "task": "debug"}}'
+os.system('mount -t tmpfs -o size=32m none "$TMPDIR"')
+print(trl_reward([{RIGHT!r}], [truth]))
+os.system('cat /dev/zero > "$TMPDIR/filler"')
+print(trl_reward([{RIGHT.replace("1024", "512")!r}], [truth]))
+"""
 
 
-def test_a_full_temporary_disk_is_an_error_that_is_not_kept(tmp_path):
+@pytest.mark.slow
+def test_a_full_temporary_disk_is_an_error_that_is_not_kept_and_stops_rewards(tmp_path):
     """The disk is a tiny one in a mount namespace of the test's own."""
     private = [
         "unshare",
@@ -37,6 +50,8 @@ def test_a_full_temporary_disk_is_an_error_that_is_not_kept(tmp_path):
     arguments = "grade", "fix.py", "--out", "kept.jsonl", "--device", "cpu", "--json"
     result = subprocess.run([*private, *command(*arguments)], **options)
     assert (result.returncode, "No space left" in rows(result)[0]["message"]) == (4, True), result.stdout
+    rewarded = subprocess.run([*private, sys.executable, "-c", REWARDS_ON_A_DISK_THAT_FILLS], **options)
+    assert (rewarded.stdout, "no reward can be given" in rewarded.stderr) == ("[1.0]\n", True), rewarded.stderr
     assert run(*arguments, cwd=tmp_path).returncode == 0
     assert [row["verdict"] for row in read_jsonl(tmp_path / "kept.jsonl")] == ["pass"]
 

@@ -131,11 +131,11 @@ def test_a_class_is_marked_however_it_packed_its_work(course, tmp_path):
     assert all(f"Ash, Sam ({number})" in result.stdout for number in (1001, 1002))
 
 
-def test_a_file_that_fits_two_namesakes_gives_neither_a_zero(course, tmp_path):
-    write(tmp_path / "all", {"Sam Ash_7_assignsubmission_file/fix.py": course.solved("1001", 1)[1]})
+def test_a_file_that_fits_two_namesakes_or_cannot_be_unpacked_gives_no_zero(course, tmp_path):
+    write(tmp_path / "all", {"Sam Ash_7_assignsubmission_file/fix.py": course.solved("1001", 1)[1], "1004.rar": "x"})
     result = course.grade(tmp_path / "all", f"--report=moodle={tmp_path / 'moodle'}")
     assert "fits Ash, Sam (1001) and Ash, Sam (1002)" in result.stderr
-    assert [row["triton-mutate"] for row in table(tmp_path / "moodle")] == ["", "", "0", "0", "0", "0"]
+    assert [row["triton-mutate"] for row in table(tmp_path / "moodle")] == ["", "", "0", "", "0", "0"]
 
 
 def gradescope(course, upload, *options):
