@@ -20,7 +20,7 @@ _LAST_NAMES = ("last name", "lastname", "surname", "family name")
 _HEADINGS = {*_NAMES, *_LAST_NAMES, *(column for columns in _IDS.values() for column in columns)}
 _MISSING = ("n/a", "#n/a", "na", "null", "none", "nan", "-")
 _SUMS = ("total", "totals", "grand total", "average", "mean")
-_EXPONENT = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_SHOWN_AS_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+|[1-9]\d{0,2}([ ,.]\d{3})+", re.IGNORECASE)
 _WHOLE_WITH_POINT = re.compile(r"^(\d+)\.0$")  # as pandas writes a column of numbers that has a gap
 
 
@@ -32,8 +32,8 @@ def read_roster(path: Path) -> list[Person]:
         person = _person(row)
         if _is_canvas(row) and _is_no_student(person, is_first=not people):
             continue
-        if rounded := next(filter(_EXPONENT.fullmatch, person.ids.values()), None):
-            raise UsageError(f"{path}, line {line}: a spreadsheet has made {rounded} of an id; format them as text")
+        if number := next(filter(_SHOWN_AS_NUMBER.fullmatch, person.ids.values()), None):
+            raise UsageError(f"{path}, line {line}: the id {number} is formatted as a number; write just its digits")
         if person.name.lower().strip(":") in _SUMS:
             raise UsageError(f"{path}, line {line}: {person.name!r} is no student; remove that row")
         shown = person.id or person.email or person.name

@@ -147,7 +147,8 @@ def test_rosters_as_people_save_them(tmp_path, text):
     [
         (b"name\nA\na\n", "line 3: 'a' is there twice"),
         (b"name\n", "no students"),
-        (b"name,id\nA,2.02E+09\n", "line 2: a spreadsheet has made 2.02E"),
+        (b"name,id\nA,2.02E+09\n", "is formatted as a number"),
+        (b"name;id\nA;1 001\n", "line 2: the id 1 001 is formatted"),
         (b"name,id\nA,1\nTotal,1\n", "line 3: 'Total' is no student"),
         (b"```csv\nname\nA\n```\n", "line 4: the student has no name or id, only '```'"),
         (b"who\nA\n", "no header"),

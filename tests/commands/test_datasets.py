@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet
 import pytest
-from support import chat_reply, chat_server, generate, read_jsonl, rows, run, solve, wait_for
+from support import ROOT, chat_reply, chat_server, generate, read_jsonl, rows, run, solve, wait_for
 
 from triton_mutate import api
 from triton_mutate.grader.formats.manifest import read_manifest
@@ -101,11 +101,11 @@ def test_a_familys_split_is_the_same_in_any_pool_and_an_empty_split_is_named(fol
 
 
 def test_rows_that_need_a_gpu_are_pointed_out_and_can_be_left_out(tmp_path):
-    generate(tmp_path, "--op", "relu", "--fault", "strip_boundary_mask", "shrink_tile", "--count", 2)
-    arguments = "mutate", "export", "--format", "verl", "--exercises", tmp_path, "--out", tmp_path / "rows.jsonl"
+    pool = ROOT / "tests/stored/first_release/pool"
+    arguments = "mutate", "export", "--format", "verl", "--exercises", pool, "--out", tmp_path / "rows.jsonl"
     assert "1 rows are speed tasks" in run(*arguments).stderr
     assert "speed tasks" not in run(*arguments, "--task", "debug", "recompile").stderr
-    assert [row["extra_info"]["task"] for row in read_jsonl(tmp_path / "rows.jsonl")] == ["debug"]
+    assert {row["extra_info"]["task"] for row in read_jsonl(tmp_path / "rows.jsonl")} == {"debug", "recompile"}
 
 
 def entry_of(folder, request):

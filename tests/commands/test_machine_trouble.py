@@ -99,6 +99,7 @@ def test_a_sandbox_that_is_killed_from_outside_is_an_error(tmp_path):
         assert (process.wait(), "killed from outside" in " ".join(process.stdout.read().split())) == (4, True)
 
 
+@pytest.mark.slow
 def test_a_timeout_is_graded_again_on_resuming(tmp_path):
     (tmp_path / "fix.py").write_text("while True: pass")
     result = run("grade", "fix.py", "--op", "relu", "--timeout", 1, "--out", "kept", "--device", "cpu", cwd=tmp_path)

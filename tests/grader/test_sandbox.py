@@ -105,6 +105,7 @@ def test_with_no_sandbox_rewards_raise_unless_the_code_is_trusted(no_sandbox):
     assert (refused.returncode, "set TRITON_MUTATE_TRUSTED=1" in refused.stderr, trusted.stdout) == (1, True, "1.0\n")
 
 
+@pytest.mark.slow
 def test_with_no_sandbox_built_in_seeds_and_ones_own_edits_run_and_that_is_said_once(tmp_path, no_sandbox):
     options = {"env": no_sandbox, "cwd": tmp_path}
     course = shutil.copytree(ROOT / "tests/stored/first_release/course", tmp_path / "course")

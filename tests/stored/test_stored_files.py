@@ -38,6 +38,7 @@ def test_exercises_keep_their_verdicts_are_known_untouched_and_say_that_the_op_i
     ]
 
 
+@pytest.mark.slow
 def test_a_manifest_takes_new_exercises_and_loses_nothing(old):
     before = read_manifest(old / "pool")
     (new,) = generate(old / "pool", "--op", "softplus", "--count", 1)
@@ -63,6 +64,7 @@ def test_hints_solutions_and_exports_need_none_of_todays_faults(old):
     assert len(read_jsonl(old / "sft.jsonl")) == 5
 
 
+@pytest.mark.slow
 def test_the_solution_of_a_changed_seed_is_todays(old):
     seed = old / "leaky_relu" / "kernel.py"
     seed.write_text(seed.read_text().replace("1024", "512"))
@@ -110,6 +112,7 @@ def test_an_op_that_was_named_stays_trusted(old):
     assert run(*arguments, **options).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_class_is_marked_again_with_a_note_and_takes_a_late_student(old):
     before = list(csv.DictReader((old / "marks.csv").open()))
     (old / "roster.csv").write_text((old / "roster.csv").read_text() + "Student C,1003,c@example.org\n")
@@ -163,6 +166,7 @@ def test_episodes_are_kept(old):
     assert (old / "episodes.jsonl").read_text().startswith(before)
 
 
+@pytest.mark.slow
 def test_a_suites_outcomes_open_and_its_reports_are_known_as_ours(old):
     project = shutil.copytree(ROOT / "tests" / "project", old / "project")
     out = (old / "mutate.out").rename(project / "mutate.out")
@@ -171,6 +175,7 @@ def test_a_suites_outcomes_open_and_its_reports_are_known_as_ours(old):
     assert "1 of 2 caught" in run("mutate", "test", "seeds/ops.py", *options, cwd=project).stdout
 
 
+@pytest.mark.slow
 def test_timings_still_prove_a_speed_exercise(old):
     (old / "timed_relu/spec.py").write_text("from triton_mutate.seeds import load_op\n\nSPEC = load_op('relu').spec\n")
     generate(old / "timed", "--op", old / "timed_relu", "--fault", "shrink_tile")
