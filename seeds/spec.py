@@ -89,12 +89,12 @@ class Spec:
     timing: Sequence[Case]
     limits: Sequence[Case] = ()  # the largest sizes that are always tried; too large to simulate whole
     sweep: Sequence[Case] = ()  # sizes that vary from call to call in real use; for `recompile` tasks
-    domain: Domain | None = None  # the contract, to draw more cases from; by default these cases at smaller sizes
-    partial_reference: PartialReference | None = None  # without one, the largest sizes are checked only for bounds
-    sharp: Mapping[Coordinate, Any] = field(default_factory=dict)  # options that leave next to no slack at any size
-    past_fp32: Sequence[Case] = ()  # with whole numbers that fp32 cannot hold; slow, so only for code that has floats
     family: str | None = None  # ops whose seeds are alike; a dataset keeps each family within one split
     host: Host = Host.COPY
     gemm: Callable[..., Case | None] | None = None  # from M, N, K, a dtype and two layouts, if the contract has them
     torch_equivalent: Callable[..., Any] | None = None  # takes the torch module, then the arguments; for benchmarks
+    domain: Domain | None = None  # the contract, to draw more cases from; by default these cases at smaller sizes
+    partial_reference: PartialReference | None = None  # without one, the largest sizes are checked only for bounds
+    sharp: Mapping[Coordinate, Any] = field(default_factory=dict)  # options that leave next to no slack at any size
+    past_fp32: Sequence[Case] = ()  # with whole numbers that fp32 cannot hold; slow, so only for code that may round them
     seed_constants: Constants = field(default_factory=Constants)  # set on loading: what the cases were made for

@@ -32,7 +32,8 @@ def test_the_simulator_and_the_gpu_agree_on_every_case(name):
                 for view, output, reference in zip(call.outputs, real, problem.references, strict=True):
                     simulated, output = array_of(memory[view.buffer], view), native.to_numpy(output)
                     reference.check(f"on {case}, the GPU's output", output)
-                    distance = abs(simulated.astype(np.float64) - output.astype(np.float64))
+                    differs = simulated != output  # both may have overflowed
+                    distance = abs(np.where(differs, simulated, 0).astype(np.float64) - np.where(differs, output, 0))
                     assert (distance <= reference.allowed).all(), str(case)
 
 
