@@ -1,23 +1,46 @@
 """What the attention ops share: their reference, and the inputs that show its faults."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from triton_mutate.search.cases import Coordinate
-from triton_mutate.search.values import Magnitudes, Normal
+from triton_mutate.search.values import Independent, Magnitudes, Normal
 from triton_mutate.seeds.spec import Expected, summation_slack
+
+
+@dataclass(frozen=True)
+class Sinks(Independent):
+    """Normal, but about one row in a thousand is eight times as large."""
+
+    def __call__(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return Normal()(rng, shape) * np.where(rng.random((*shape[:-1], 1)) < 1e-3 * (len(shape) > 1), 8, 1)
+
+    def __str__(self) -> str:
+        return "with a few large rows"
+
 
 DIMS = (16, 32, 64, 128)
 # A few keys dominate each large query, and all keys count alike for each small one, whose result is then near zero.
 # Either way, a key that is left out changes the result by far more than rounding does.
-SHARP: dict[Coordinate, Any] = {"queries": Magnitudes(0.2, 40, by_row=True), "keys": Normal(), "values": Normal()}
+SHARP: dict[Coordinate, Any] = {"queries": Magnitudes(0.2, 40, by_row=True), "keys": Sinks(), "values": Normal()}
 QUERIES = (Normal(), Normal(0, 8), Normal(0, 0.3))
 
 
-def ragged_lengths(batch: int, length: int, ragged: bool) -> np.ndarray:
-    return np.resize([max(2 * length // 3, 1), length, 1] if ragged and batch > 1 else [length], batch)
+def ragged_lengths(batch: int, length: int, ragged: bool, padding: int = 0) -> np.ndarray:
+    """With `padding`, no sequence has the full length."""
+    longest = max(length - padding, 1)
+    return np.resize([max(2 * longest // 3, 1), longest, 1] if ragged and batch > 1 else [longest], batch)
+
+
+def junk(shape: tuple[int, ...]) -> np.ndarray:
+    return np.resize([np.nan, np.inf, -np.inf], shape[-1])
+
+
+def without_junk(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values, posinf=0, neginf=0)
 
 
 def attend(

@@ -7,6 +7,7 @@ import numpy as np
 
 from triton_mutate.search.cases import (
     BROADCAST,
+    COLUMN,
     DENSE,
     FAR,
     PADDED,
@@ -38,9 +39,10 @@ MATMUL_RULES = "`a` is (M, K) and `b` is (K, N), with sizes from 1, any strides 
 
 FLOATS = ("float32", "float16", "bfloat16")
 HALVES = ("float16", "bfloat16")
-VECTOR_LAYOUTS = (DENSE, STEPPED, Layout(step=3, offset=1), SHIFTED, BROADCAST)
+VECTOR_LAYOUTS = (DENSE, STEPPED, Layout(step=3, offset=1), SHIFTED, BROADCAST, COLUMN)
 LAYOUTS = (DENSE, STEPPED, TRANSPOSED, SLICED, SHIFTED, PADDED, BROADCAST, REPEATED, TRANSPOSED_SLICE, WINDOWS)
 ANY_MAGNITUDE = float(np.finfo(np.float32).max)
+EPSILONS = (1e-5, 0.1, 1e-12, 1e-30, 100.0)
 VALUES = (Normal(), Normal(0, 5), Normal(3, 1), Normal(-3, 1), Normal(0, 0.01), Magnitudes(1e-4, 1e4))
 
 
@@ -67,7 +69,7 @@ def by_row(reference: Callable[..., Any], sliced: Collection[int] = (0,), reduce
 class Vectors:
     """Cases for an elementwise op whose arguments, called `names`, are vectors of one length."""
 
-    def __init__(self, *names: str, magnitude: float = 1e15) -> None:
+    def __init__(self, *names: str, magnitude: float = ANY_MAGNITUDE) -> None:
         def build(
             n: int, dtype: str = "float32", first: Layout = DENSE, second: Layout = DENSE, values: Values = Normal()
         ) -> Arguments:
@@ -112,7 +114,7 @@ def row_domain(
     case: Callable[..., Case],
     columns: int = MAX_COLUMNS,
     far: Sequence[str] = (),
-    magnitude: float = 1e8,
+    magnitude: float = 1e16,  # the sum of the squares of a row of these is finite
     **options: Sequence[Any],
 ) -> Domain:
     layouts = (*LAYOUTS, FAR) if far else LAYOUTS
@@ -249,7 +251,8 @@ def matmul_domain(case: Callable[..., Case], depth: int = MAX_OFFSET, **options:
         case,
         [MAX_OFFSET, MAX_OFFSET, depth],
         {"a": LAYOUTS, "b": LAYOUTS, "values": VALUES[:5], **options},
-        magnitude=1e12,
+        magnitude=1e30,
+        stretch=[2**18, 2**18, min(depth, 2**18)],
         allows=lambda m, n, k: m * n < MAX_OFFSET,
         extra_work=lambda m, n, k: m * n + m * n * k // 64,
     )

@@ -96,5 +96,5 @@ class Spec:
     domain: Domain | None = None  # the contract, to draw more cases from; by default these cases at smaller sizes
     partial_reference: PartialReference | None = None  # without one, the largest sizes are checked only for bounds
     sharp: Mapping[Coordinate, Any] = field(default_factory=dict)  # options that leave next to no slack at any size
-    past_fp32: Sequence[Case] = ()  # with whole numbers that fp32 cannot hold; slow, so only for code that may round them
+    past_fp32: Sequence[Case] = ()  # with whole numbers that fp32 cannot hold; only for code that may round them
     seed_constants: Constants = field(default_factory=Constants)  # set on loading: what the cases were made for

@@ -20,7 +20,7 @@ from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import about
 from triton_mutate.grader.verdict import Failure, NeedsGpu, Reason, Stop, Undecided
 from triton_mutate.search import variety
-from triton_mutate.search.domain import Observed
+from triton_mutate.search.domain import FURTHEST, STRETCH, Observed
 from triton_mutate.seeds import Case, Spec
 
 _SMALLEST_TILE = 16
@@ -63,15 +63,16 @@ class CorrectnessCheck:
         others = [*variety.twins(self._domain, listed), *self._drawn()]
         for case in self._recording.ahead([*listed, *others]):
             self._large.check(case)
-        for case in variety.rare_values(self._domain, listed):
+        rare = [*variety.rare_values(self._domain, listed)]
+        for case in rare:
             self._large.check(case)
         self._check_first_calls(listed)
         self._check_past_fp32()
         large = self._check_large(depth)
-        self._check_stretched(listed)
+        self._check_stretched(listed[0], large)
         self._check_resources(large)
         self._progress(0.8)
-        Exploration(whole, self._large, self._routes, self._domain).run(listed, others, large)
+        Exploration(whole, self._large, self._routes, self._domain).run(listed, others, rare, large)
         self._check_waits(large)
         self._check_resources(large)
 
@@ -134,14 +135,16 @@ class CorrectnessCheck:
             if narrows or dtypes - {"int32", "int64", "bool"} or (has_only_integers and has_floats):
                 self._whole.run(case)
 
-    def _check_stretched(self, listed: Sequence[Case]) -> None:
+    def _check_stretched(self, first: Case, large: Sequence[Case]) -> None:
         """Programs that wait for each other run one by one, which takes too long for so many."""
-        tried = [*self._whole.passed.values(), *self._large.sampled.values()]
-        for case in self._recording.ahead([*variety.stretched(self._domain, listed[0], tried)]):
-            if self._large.can_record(case):
-                launches = self._recording.first_trace(case).launches
-                if not any(self._recording.executable(launch).waits for launch in launches):
-                    self._large.check(case)
+        recording, compared = self._recording, [*self._whole.passed.values(), *self._large.sampled.values()]
+        long = [*variety.stretched(self._domain, first, compared, STRETCH)]
+        longest = [*variety.stretched(self._domain, first, [*large, *long, *compared], FURTHEST)]
+        for case in filter(self._large.can_record, recording.ahead([*long, *longest])):
+            if case in longest:
+                self._large.sample(case, GLANCE // 4, corners=False)
+            elif not any(recording.executable(launch).waits for launch in recording.first_trace(case).launches):
+                self._large.check(case)
 
     def _check_large(self, depth: Depth) -> list[Case]:
         """Sample each limit, and as many timing shapes as a glance allows. Returns them all."""

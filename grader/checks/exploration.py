@@ -15,7 +15,7 @@ from triton_mutate.grader.checks.large_cases import SMALL, LargeCases
 from triton_mutate.grader.checks.routes import Decision, Place, Routes, kind_of
 from triton_mutate.grader.checks.whole_cases import WholeCases
 from triton_mutate.grader.sandbox.decisions import Choice
-from triton_mutate.search import steering
+from triton_mutate.search import steering, variety
 from triton_mutate.search.constants import Constants
 from triton_mutate.search.domain import Inputs
 from triton_mutate.search.steering import Change, Region
@@ -27,6 +27,7 @@ _MOST_ANCHORS = 5
 _MOST_CONSTANTS = 12
 _MOST_MOVED = 240  # listed cases that are checked again elsewhere
 _MOST_WORK = 2**28
+_SLIGHT = 2**13  # the work of a case that is worth moving although it is not listed
 _LEAST_LARGE = 256  # a constant under this lies within the sizes of the listed cases
 
 
@@ -37,8 +38,8 @@ class Exploration:
         self._seen: set[str] = set()
         self._probes = self._moved = 0
 
-    def run(self, listed: Sequence[Case], others: Sequence[Case], large: Sequence[Case]) -> None:
-        """All three kinds of case have passed, the `large` ones at a glance."""
+    def run(self, listed: Sequence[Case], others: Sequence[Case], rare: Sequence[Case], large: Sequence[Case]) -> None:
+        """All these cases have passed, the `large` ones at a glance."""
         for case in (*listed, *others):
             self._add(case)
         is_open = self._open_places()
@@ -50,6 +51,7 @@ class Exploration:
                 self._large.check(case, insists=True)
         self._cover_regions([*listed, *self._large.stand_ins], found)
         self._cover_constants(listed, found, self._whole.spec.seed_constants)
+        self._cover_regions([case for case in (*others, *rare) if self._domain.work(case) <= _SLIGHT], found)
 
     def _search(self, anchor: Case, found: Constants, places: set[Place]) -> None:
         """Each anchor after the first is a case that made a part of some condition go another way."""
@@ -74,6 +76,7 @@ class Exploration:
     def _proposals(self, anchor: Case, found: Constants, has_orderings: bool) -> Iterator[Change]:
         domain, thresholds = self._domain, sorted(_largest(value for value in found.thresholds if value > 1))
         yield from steering.other_options(domain, anchor)
+        yield from steering.other_layouts(domain, thresholds[:3] if has_orderings else ())
         yield from steering.remainders(domain, anchor, _largest(found.moduli), found.thresholds)
         if has_orderings:
             yield from steering.around(domain, anchor, thresholds)
@@ -141,8 +144,10 @@ class Exploration:
                     other.changed(steering.with_remainders(change, other, modulus) if modulus else change)
                     for other in listed
                 )
-        for change in steering.near_floats(domain, _largest(found.floats - familiar.floats)):
-            self._check_all(case.changed(change) for case in listed if change.keys() <= case.settings.keys())
+        ordinary = [variety.with_ordinary_values(case, anchor) for case in listed]
+        for values in steering.near_floats(domain, _largest(found.floats - familiar.floats)):
+            for number, name in enumerate(domain.free_tensors(anchor)):
+                self._check_all(case.with_values(name, values) for case in ordinary[: 8 if number else None])
 
     def _check_all(self, cases: Iterable[Case | None]) -> list[Case]:
         checked = []

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from triton_mutate.grader.checks.lazy_memory import History, LazyTensor, Unknown
 from triton_mutate.grader.verdict import Failure, Reason
 from triton_mutate.ir.dtypes import is_float, widen
 from triton_mutate.search.drawing import draw, input_views
-from triton_mutate.seeds import Case, Spec
+from triton_mutate.seeds import Case, Expected, Spec
 from triton_mutate.simulator.memory import Allocation
 from triton_mutate.simulator.views import array_of, flags_of, input_allocation
 
@@ -37,9 +38,8 @@ class Problem:
                 expected = spec.reference(*arguments.values())
             except Exception as error:
                 raise UsageError(f"the op's reference fails on {case}: {type(error).__name__}: {error}") from error
-            dtype = next(iter(case.tensors.values())).dtype
             self.references = [
-                Reference(output, dtype) for output in (expected if isinstance(expected, tuple) else [expected])
+                _reference(output, case) for output in (expected if isinstance(expected, tuple) else [expected])
             ]
 
     def check(self, outputs: tuple[View, ...], memory: list[Allocation]) -> None:
@@ -89,7 +89,7 @@ class LargeProblem:
             where = (*line[:-1, 0].tolist(), line[-1])
             with np.errstate(all="ignore"):
                 expected = self._parts.line(where, *self._arguments)
-                reference = Reference(expected, next(iter(self._case.tensors.values())).dtype)
+                reference = _reference(expected, self._case)
             _require_form(name, view, reference.dtype, shape)
             reference.check(name, history.read(offsets_of(view, line))[0], line)
         return bool(inside.any())
@@ -104,6 +104,15 @@ class LargeProblem:
             line = index[:, rows == row]
             count = line.shape[1]
             yield line if count <= most else line[:, np.unique([0, count - 1, *self._rng.integers(count, size=most)])]
+
+
+def _reference(expected: Expected, case: Case) -> Reference:
+    """Slack counts on rounding errors that cancel. Those of n equal terms do not, and add up to √n times as much."""
+    tensors = list(case.tensors.values())
+    factor, typical = math.sqrt(max(tensor.repeats for tensor in tensors)), expected.typical_terms
+    if typical is not None:
+        expected = replace(expected, rounded_terms=expected.rounded_terms * factor, typical_terms=typical * factor)
+    return Reference(replace(expected, slack=expected.slack * factor), tensors[0].dtype)
 
 
 def _require_form(name: str, view: View, dtype: np.dtype, shape: Sequence[int]) -> None:

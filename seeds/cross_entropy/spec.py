@@ -88,7 +88,12 @@ finite fp32, fp16 or bf16, of any magnitude. {FAR_ROWS}
     limits=[case(2**20 + 3, 37), case(2**14 + 1, 2**18)],
     sweep=row_sweep(case),
     domain=row_domain(
-        case, 2**18, ["logits"], ANY_MAGNITUDE, targets=VECTOR_LAYOUTS, ignore_index=(-100, -1, 0, 1, 3, 2**20)
+        case,
+        2**18,
+        ["logits"],
+        ANY_MAGNITUDE,
+        targets=VECTOR_LAYOUTS,
+        ignore_index=(-100, -1, 0, 1, 3, 2**20, -(2**63)),
     ),
     partial_reference=by_row(reference, sliced=(0, 1), reduces=True),
     torch_equivalent=lambda torch, logits, targets, ignore_index: torch.nn.functional.cross_entropy(

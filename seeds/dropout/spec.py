@@ -56,13 +56,13 @@ def cases(tile: int) -> list[Case]:
         case(37, p=float(uniform(123, np.arange(37))[5])),  # an element that draws exactly p is dropped
         case(517, dtype="bfloat16", values=Normal(0, 1e6)),
         case(max(9 * tile, 70_000) + 3, dtype="bfloat16"),
-        case(50_003, p=0.9998),
+        case(50_003, p=1 - 2**-16, seed=11),
     ]
 
 
 def at(offsets: np.ndarray, x: np.ndarray, p: float, seed: int) -> Expected:
     out = np.where(uniform(seed, offsets) > np.float32(p), x / (1 - p), 0)
-    return Expected(out, 4 * EPSILON * abs(out) / (1 - p))
+    return Expected(out, EPSILON * abs(out) * (4 + 1 / (1 - p)))  # `1 - p` may be taken after p is rounded
 
 
 SPEC = Spec(
@@ -84,7 +84,7 @@ where `tl.rand(seed, i) > p`, and zero elsewhere. `0 <= p < 1` and `0 <= seed < 
         {
             "dtype": FLOATS,
             "layout": VECTOR_LAYOUTS,
-            "p": (0.3, 0.0, 0.5, 0.99, 1e-5),
+            "p": (0.3, 0.0, 0.5, 0.99, 1e-5, 1 - 2**-20),
             "seed": (123, 0, 1, 2**31, 2**63 - 1),
             "values": VALUES,
         },

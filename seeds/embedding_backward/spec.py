@@ -39,7 +39,7 @@ def case(
         "grad": Tensor((tokens, dim), dtype, layout, values),
         "indices": Tensor((tokens,), "int32", indices, Integers(max(rows - (used or rows), 0), rows)),
         "n_rows": rows,
-        "padding_idx": padding_idx if padding_idx < rows else -1,
+        "padding_idx": min(padding_idx, rows - 1) if rows > 1 else -1,
     }
 
 
@@ -47,6 +47,7 @@ def cases(tile: int) -> list[Case]:
     return [
         case(41, 37, 5),
         case(1, 1, 1),
+        case(23, 5, 30, padding_idx=29, used=3),
         case(9, 48, 30, dtype="float16", padding_idx=-1),
         case(40, 64, 4, dtype="bfloat16", padding_idx=0),
         case(21, 45, 7, layout=TRANSPOSED, indices=STEPPED),
@@ -78,7 +79,7 @@ any strides, and every size is at least 1. The offsets of rows may pass 2^31, in
     reference=reference,
     cases=cases,
     timing=[case(8192, 1024, 32000, dtype="bfloat16"), case(16384, 2048, 8192), case(32768, 768, 512, dtype="float16")],
-    limits=[case(2**20 + 3, 37, 50), case(64, 4096, 2**20, used=100)],
+    limits=[case(2**20 + 3, 37, 50), case(64, 4096, 2**20, used=100, padding_idx=2**20 - 1)],
     past_fp32=[case(9, 1, 2**24 + 9, used=8)],
     sweep=[case(n, 512 + n, 100) for n in SWEEP],
     domain=Domain(
@@ -89,9 +90,11 @@ any strides, and every size is at least 1. The offsets of rows may pass 2^31, in
             "layout": (*LAYOUTS, FAR),
             "indices": VECTOR_LAYOUTS,
             "values": VALUES,
-            "padding_idx": (2, -1, 0, 1),
+            "padding_idx": (2, -1, 0, 1, MAX_OFFSET),
+            "used": (None, 1),
         },
         far=["grad"],
+        magnitude=1e30,
         allows=lambda tokens, dim, rows: rows * dim <= 2**32,
         extra_work=lambda tokens, dim, rows: rows * dim + 4 * tokens * dim,
     ),

@@ -21,7 +21,7 @@ from triton_mutate.seeds import (
     Values,
     case_builder,
 )
-from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, ragged_lengths
+from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, junk, ragged_lengths, without_junk
 from triton_mutate.seeds.families import HALVES, LAYOUTS, SWEEP, VALUES
 
 TOKENS_FIRST = Layout(order=(-2, -3, -1))
@@ -42,15 +42,16 @@ def case(
     keys: Values = Normal(),
     values: Values = Normal(),
     ragged: bool = True,
+    padding: int = 0,
 ) -> Arguments:
-    lengths = ragged_lengths(batch, length, ragged)
+    lengths = ragged_lengths(batch, length, ragged, padding)
 
     def tensor(heads: int, layout: Layout, draw: Values) -> Tensor:
-        def nan_past_each_length(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        def junk_past_each_length(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
             used = lengths[:, None, None, None] if shape[0] == batch else length
-            return np.where(np.arange(length)[:, None] < used, draw(rng, shape), np.nan)
+            return np.where(np.arange(shape[2])[:, None] < used, draw(rng, shape), junk(shape))
 
-        return Tensor((batch, heads, length, dim), dtype, layout, nan_past_each_length if ragged else draw)
+        return Tensor((batch, heads, length, dim), dtype, layout, junk_past_each_length if ragged else draw)
 
     return {
         "q": tensor(kv_heads * group, q, queries),
@@ -80,10 +81,10 @@ def cases(tile: int) -> list[Case]:
 
 
 def reference(q: np.ndarray, k: np.ndarray, v: np.ndarray, lengths: np.ndarray) -> Expected:
-    k, v = (np.nan_to_num(tensor).repeat(q.shape[1] // k.shape[1], 1) for tensor in (k, v))
+    k, v = (without_junk(tensor).repeat(q.shape[1] // k.shape[1], 1) for tensor in (k, v))
     positions = np.arange(q.shape[2])
     return attend(
-        np.nan_to_num(q), k, v, positions[:, None] >= positions, positions[:, None] < lengths[:, None, None, None]
+        without_junk(q), k, v, positions[:, None] >= positions, positions[:, None] < lengths[:, None, None, None]
     )
 
 
@@ -130,6 +131,7 @@ zero.""",
             "queries": QUERIES,
             "values": VALUES[:5],
             "ragged": (True, False),
+            "padding": (0, 7),
         },
         magnitude=1e6,
         stretch=[STRETCH, 257, 2**15 + 1],

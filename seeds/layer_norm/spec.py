@@ -15,6 +15,7 @@ from triton_mutate.seeds import (
     summation_slack,
 )
 from triton_mutate.seeds.families import (
+    EPSILONS,
     ROW_RULES,
     VECTOR_LAYOUTS,
     by_row,
@@ -67,7 +68,7 @@ the spread. `weight` and `bias` have one element per column, the same dtype and 
     timing=row_timing(case),
     limits=row_limits(case),
     sweep=row_sweep(case),
-    domain=row_domain(case, weight=VECTOR_LAYOUTS, bias=VECTOR_LAYOUTS, eps=(1e-5, 0.1, 1e-12)),
+    domain=row_domain(case, weight=VECTOR_LAYOUTS, bias=VECTOR_LAYOUTS, eps=EPSILONS),
     partial_reference=by_row(reference),
     torch_equivalent=lambda torch, x, weight, bias, eps: torch.nn.functional.layer_norm(
         x, bias.shape, weight, bias, eps

@@ -25,14 +25,20 @@ from triton_mutate.seeds.families import FLOATS, LAYOUTS, VALUES, row_sweep
 
 @case_builder
 def case(
-    rows: int, columns: int, dtype: str = "float32", dy: Layout = DENSE, x: Layout = DENSE, values: Values = Normal()
+    rows: int,
+    columns: int,
+    dtype: str = "float32",
+    dy: Layout = DENSE,
+    x: Layout = DENSE,
+    values: Values = Normal(),
+    spread: float = 1.0,
 ) -> Arguments:
     return {
         "dy": Tensor((rows, columns), dtype, dy, values),
-        "x": Tensor((rows, columns), dtype, x),
+        "x": Tensor((rows, columns), dtype, x, Normal(0, spread)),
         "weight": Tensor((columns,), dtype),
-        "mean": Tensor((rows,), "float32"),
-        "rstd": Tensor((rows,), "float32", values=Normal(1, 0.1)),
+        "mean": Tensor((rows,), "float32", values=Normal(0, spread)),
+        "rstd": Tensor((rows,), "float32", values=Normal(1 / spread, 0.1 / spread)),
     }
 
 
@@ -91,7 +97,10 @@ are contiguous.""",
     sweep=row_sweep(case),
     host=Host.COPY | Host.SUM,
     domain=Domain(
-        case, [MAX_OFFSET, 8192], {"dtype": FLOATS, "dy": LAYOUTS, "x": LAYOUTS, "values": VALUES}, fixed=["rstd"]
+        case,
+        [MAX_OFFSET, 8192],
+        {"dtype": FLOATS, "dy": LAYOUTS, "x": LAYOUTS, "values": VALUES, "spread": (1, 1e-7, 1e3)},
+        fixed=["rstd"],
     ),
     torch_equivalent=lambda torch, dy, x, weight, mean, rstd: torch.ops.aten.native_layer_norm_backward(
         dy, x, weight.shape, mean[:, None], rstd[:, None], weight, weight, [True] * 3

@@ -23,7 +23,7 @@ from triton_mutate.seeds import (
     Values,
     case_builder,
 )
-from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, ragged_lengths
+from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, junk, ragged_lengths, without_junk
 from triton_mutate.seeds.families import HALVES, LAYOUTS, SWEEP, VALUES
 
 HEADS_FIRST = Layout(order=(-2, -3, -1))
@@ -45,13 +45,20 @@ def case(
     keys: Values = Normal(),
     values: Values = Normal(),
     ragged: bool = True,
+    padding: int = 0,
     spare: int = 0,
+    shared: bool = False,
 ) -> Arguments:
-    """With `ragged`, pages are shuffled, and what is not used holds anything. `spare` adds unused room."""
-    lengths, width = ragged_lengths(batch, length, ragged), -(-length // page)
-    count = batch * (width + 4 * spare)
+    """With `ragged`, pages are shuffled, and what is not used holds anything. `spare` adds unused room.
+
+    With `shared`, all sequences have the same pages, and the table is wider than there are pages.
+    """
+    lengths, width = ragged_lengths(batch, length, ragged, padding), -(-length // page)
+    count, spare = (width, spare + 5) if shared else (batch * (width + 4 * spare), spare)
 
     def pages() -> np.ndarray:
+        if shared:
+            return np.random.default_rng(0).permuted(np.tile(np.arange(width), (batch, 1)), axis=1)
         order = np.random.default_rng(0).permutation(count) if ragged else np.arange(count)
         return order[: batch * width].reshape(batch, width)
 
@@ -64,12 +71,12 @@ def case(
         return entries
 
     def cache(draw: Values) -> Tensor:
-        def nan_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        def junk_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
             used = np.zeros(shape[:2], bool)
             used[pages()] = np.arange(width * page).reshape(width, page) < lengths[:, None, None]
-            return np.where(used[:, :, None, None], draw(rng, shape), np.nan)
+            return np.where(used[:, :, None, None], draw(rng, shape), junk(shape))
 
-        return Tensor((count, page, kv_heads, dim), dtype, caches, nan_where_unused if ragged else draw)
+        return Tensor((count, page, kv_heads, dim), dtype, caches, junk_where_unused if ragged and not shared else draw)
 
     return {
         "q": Tensor((batch, kv_heads * group, dim), dtype, q, queries),
@@ -111,9 +118,7 @@ def reference(
     batch, _, dim = q.shape
     kv_heads = k_cache.shape[2]
     pages = table.clip(0, len(k_cache) - 1)
-    k, v = (
-        np.nan_to_num(cache[pages]).reshape(batch, -1, kv_heads, dim).swapaxes(1, 2) for cache in (k_cache, v_cache)
-    )
+    k, v = (without_junk(cache[pages]).reshape(batch, -1, kv_heads, dim).swapaxes(1, 2) for cache in (k_cache, v_cache))
     grouped = attend(q.reshape(batch, kv_heads, -1, dim), k, v, np.arange(k.shape[2]) < lengths[:, None, None, None])
     return grouped.mapped(lambda array: array.reshape(q.shape))
 
@@ -167,12 +172,15 @@ last stride of 1, and every length is at least 1. Unused slots and table entries
             "queries": QUERIES,
             "values": VALUES[:5],
             "spare": (0, 1, 9),
+            "shared": (False, True),
             "ragged": (True, False),
+            "padding": (0, 7),
         },
         far=["k_cache", "v_cache"],
         magnitude=1e6,
         stretch=[STRETCH, 257, 2**15 + 1],
         allows=lambda batch, kv_heads, length: batch <= 2**22 and batch * length <= 2**26,
+        extra_work=lambda batch, kv_heads, length: 16 * batch * kv_heads * length,
     ),
     partial_reference=PartialReference(lambda q, *others: q.shape, line),
     sharp=SHARP | {"group": 16},

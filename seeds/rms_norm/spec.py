@@ -17,6 +17,7 @@ from triton_mutate.seeds import (
     summation_slack,
 )
 from triton_mutate.seeds.families import (
+    EPSILONS,
     FAR_ROWS,
     ROW_RULES,
     VECTOR_LAYOUTS,
@@ -68,7 +69,7 @@ accurate as computing in fp32. `weight` has one element per column, the same dty
     timing=row_timing(case),
     limits=row_limits(case, far=True),
     sweep=row_sweep(case),
-    domain=row_domain(case, far=["x"], weight=VECTOR_LAYOUTS, eps=(1e-5, 0.1, 1e-12)),
+    domain=row_domain(case, far=["x"], weight=VECTOR_LAYOUTS, eps=EPSILONS),
     partial_reference=by_row(reference),
     torch_equivalent=lambda torch, x, weight, eps: torch.nn.functional.rms_norm(x, weight.shape, weight, eps),
 )

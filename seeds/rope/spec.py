@@ -93,6 +93,7 @@ SPEC = Spec(
         case,
         [MAX_OFFSET, MAX_OFFSET, 256, 128],
         {"dtype": FLOATS, "layout": (*LAYOUTS, HEADS_FIRST), "cos": LAYOUTS, "sin": LAYOUTS, "values": VALUES},
+        magnitude=1e30,
     ),
     partial_reference=PartialReference(lambda x, cos, sin: x.shape, line),
     torch_equivalent=in_torch,

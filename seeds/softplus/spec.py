@@ -5,14 +5,15 @@ from triton_mutate.seeds import (
     Expected,
     Spec,
 )
-from triton_mutate.seeds.families import ANY_MAGNITUDE, VECTOR_RULES, Vectors, by_element
+from triton_mutate.seeds.families import VECTOR_RULES, Vectors, by_element
 
-vectors = Vectors("x", magnitude=ANY_MAGNITUDE)
+vectors = Vectors("x")
 
 
 def reference(x: np.ndarray) -> Expected:
     out = np.logaddexp(0, x)
-    return Expected(out, 4 * EPSILON * (1 + out))
+    # 1 + exp(x) is rounded to an epsilon of 1, until it is exactly 1.
+    return Expected(out, np.where(x > -20, 4 * EPSILON * (1 + out), 2 * out))
 
 
 SPEC = Spec(

@@ -1,6 +1,7 @@
 import numpy as np
 
 from triton_mutate.seeds import (
+    BROADCAST,
     DENSE,
     EPSILON,
     FAR,
@@ -45,8 +46,8 @@ def cases(tile: int) -> list[Case]:
 
 def reference(gate: np.ndarray, up: np.ndarray) -> Expected:
     out = gate / (1 + np.exp(-gate)) * up
-    # A sigmoid made from tanh is off by an epsilon of 1, however small it is itself.
-    return Expected(out, EPSILON * (8 * abs(out) + 2 * abs(gate * up)))
+    # A sigmoid made from tanh is off by an epsilon of 1, however small it is itself, until it is exactly zero.
+    return Expected(out, np.where(gate > -40, EPSILON * (8 * abs(out) + 2 * abs(gate * up)), 2 * abs(out)))
 
 
 SPEC = Spec(
@@ -59,9 +60,9 @@ They have one shape and dtype. Each is {ROW_RULES}. {FAR_ROWS}""",
     reference=reference,
     cases=cases,
     timing=[case(4096, 11008, dtype="bfloat16"), case(2048, 14336, dtype="float16"), case(4096, 4096)],
-    limits=row_limits(case, far=True),
+    limits=[*row_limits(case, far=True), case(2**17 + 1, 2**15, layout=BROADCAST, up=BROADCAST)],
     sweep=row_sweep(case),
-    domain=row_domain(case, far=["gate", "up"], up=(*LAYOUTS, FAR)),
+    domain=row_domain(case, far=["gate", "up"], magnitude=1e30, up=(*LAYOUTS, FAR)),
     partial_reference=by_row(reference, sliced=(0, 1)),
     torch_equivalent=lambda torch, gate, up: torch.nn.functional.silu(gate) * up,
 )

@@ -4,9 +4,9 @@ from triton_mutate.seeds import (
     Expected,
     Spec,
 )
-from triton_mutate.seeds.families import ANY_MAGNITUDE, VECTOR_RULES, Vectors, by_element
+from triton_mutate.seeds.families import VECTOR_RULES, Vectors, by_element
 
-vectors = Vectors("x", "y", magnitude=ANY_MAGNITUDE)
+vectors = Vectors("x", "y")
 
 
 def reference(x: np.ndarray, y: np.ndarray) -> Expected:

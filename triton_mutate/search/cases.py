@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from triton_mutate.base.views import Shape, offset_range
-from triton_mutate.search.values import Normal, Values
+from triton_mutate.search.values import Coincidences, Extremes, Normal, Values
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,15 @@ class Layout:
     first_stride: int | None = None  # overrides the stride of dimension 0
     span: int | None = None  # lowers `first_stride` until the last row starts about here, but lets no rows overlap
     overlaps: bool = False  # every stride is `step`, as in sliding windows
+    broadcast: int | None = None  # a dimension whose stride is 0, if the tensor has it
 
     def strides(self, shape: Shape) -> Shape:
         rank = len(shape)
         last = [rank + axis for axis in self.order if rank + axis >= 0]
         strides, stride = [0] * rank, self.step
         for axis in reversed([*range(rank - len(last)), *last]):
+            if self.broadcast in (axis, axis - rank):
+                continue
             strides[axis] = stride
             stride = stride if self.overlaps else stride * shape[axis] + self.pad
         if self.first_stride is not None:
@@ -44,8 +47,9 @@ FAR = Layout(first_stride=2**30, span=3 * 2**30)  # the last rows' offsets pass 
 SHIFTED = Layout(offset=1)  # like flat[1:].view(shape): dense, but not aligned
 PADDED = Layout(pad=16)  # like big[:, :-16]
 BROADCAST = Layout(first_stride=0)  # like row.expand(n, -1)
-REPEATED = Layout(step=0, pad=1)  # like column.expand(-1, n)
+REPEATED = Layout(broadcast=-1)  # like column.expand(-1, n)
 TRANSPOSED_SLICE = Layout(order=(-1, -2), pad=3)  # like big[:, :-3].T
+COLUMN = Layout(step=1031, offset=2)  # like big[:, 2]
 WINDOWS = Layout(overlaps=True)  # like flat.unfold(0, n, 1)
 
 
@@ -65,6 +69,12 @@ class Tensor:
     @property
     def numel(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def repeats(self) -> int:
+        """How often one value may come again along a dimension."""
+        sizes = [size for size, stride in zip(self.shape, self.strides, strict=True) if not stride]
+        return max([1, *sizes, *(self.shape[-1:] if isinstance(self.values, Coincidences | Extremes) else ())])
 
     @property
     def span(self) -> int:

@@ -10,12 +10,13 @@ import numpy as np
 
 from triton_mutate.base import limits
 from triton_mutate.base.views import ITEM_SIZES, offset_range
-from triton_mutate.search.cases import Case, Coordinate, Tensor
+from triton_mutate.search.cases import DENSE, STEPPED, Case, Coordinate, Layout, Tensor
 from triton_mutate.search.values import Normal
 
 # "Below 2^31", less the room that a loop's index or `tl.cdiv` needs to step past the end.
 MAX_OFFSET = 2**31 - 2**28
 STRETCH = 2**16 + 1  # too long for 16 bits, and for the second and third axes of a grid
+FURTHEST = 2**26 + 1  # the same with 1,024 to a program, and yet a workspace in proportion fits a GPU
 
 
 class Inputs(abc.ABC):
@@ -24,7 +25,7 @@ class Inputs(abc.ABC):
     options: Mapping[str, Sequence[Any]]  # the values that each option may take, whatever the others are
     magnitude: float  # the largest of any float
     fixed: Sequence[str] = ()  # the float tensors that take only the values that their builder gives them
-    stretch: Sequence[int] = ()  # how far each size is always tried, where that is less than `STRETCH`
+    stretch: Sequence[int] = ()  # how far each size is always tried, if not as far as `FURTHEST`
 
     @abc.abstractmethod
     def contains(self, case: Case) -> bool: ...
@@ -46,6 +47,16 @@ class Inputs(abc.ABC):
     def value_options(self) -> list[str]:
         """The options that say how to draw floats."""
         return [name for name, values in self.options.items() if isinstance(values[0], Normal)]
+
+    @property
+    def any_strides(self) -> list[str]:
+        """The options that take any layout at all. Their values are only those that are always tried."""
+        return [name for name, values in self.options.items() if values[0] == DENSE and STEPPED in values]
+
+    def free_tensors(self, case: Case) -> list[str]:
+        """The arguments that may hold any floats."""
+        floats = (name for name, tensor in case.tensors.items() if "float" in tensor.dtype)
+        return [name for name in floats if self.magnitude and name not in self.fixed]
 
     def draw(self, rng: np.random.Generator, most_work: int) -> Case | None:
         """A case at random, with each order of magnitude of each size alike. None if none was found."""
@@ -89,6 +100,7 @@ class Domain(Inputs):
 
     def _any(self, rng: np.random.Generator) -> Case:
         chosen = {name: values[int(rng.integers(len(values)))] for name, values in self.options.items()}
+        chosen |= {name: _layout(rng) for name in self.any_strides if rng.random() < 0.5}
         return self.case(*(1 for _ in self.sizes), **chosen)
 
     def _fits(self, name: str, tensor: Tensor) -> bool:
@@ -124,6 +136,12 @@ class Observed(Inputs):
 
     def _alike(self, case: Case) -> list[Case]:
         return [known for known in self._cases if known.build is case.build and known.options == case.options]
+
+
+def _layout(rng: np.random.Generator) -> Layout:
+    order = tuple((-1 - rng.permutation(4)).tolist())
+    step, pad, offset = (int(rng.choice(values)) for values in ([1, 1, 1, 2, 16], [0, 0, 1, 8], [0, 0, 1, 2, 4, 8]))
+    return Layout(order, step, pad, offset, broadcast=int(rng.integers(-3, 0)) if rng.random() < 0.3 else None)
 
 
 def _size(rng: np.random.Generator, span: range, most: int) -> int:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from triton_mutate.search.cases import Case, Coordinate
+from triton_mutate.search.cases import Case, Coordinate, Layout
 from triton_mutate.search.domain import Inputs
 from triton_mutate.search.values import Near
 
@@ -45,6 +45,14 @@ def other_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
     yield dict.fromkeys(range(len(anchor.sizes)), min(anchor.sizes, default=1))
 
 
+def other_layouts(domain: Inputs, thresholds: Iterable[int]) -> Iterator[Change]:
+    """Each alignment, and strides on both sides of each threshold."""
+    steps = [step for threshold in thresholds if threshold < 2**16 for step in (threshold, threshold + 1)]
+    for name in domain.any_strides:
+        for layout in (*(Layout(offset=offset) for offset in (2, 4, 8)), *(Layout(step=step) for step in steps)):
+            yield {name: layout}
+
+
 def ladder(domain: Inputs, anchor: Case) -> Iterator[Change]:
     """Each size, and all the sizes, in steps of less than half an octave. Every third step is a power of two."""
     bounds = domain.bounds(anchor)
@@ -57,14 +65,13 @@ def ladder(domain: Inputs, anchor: Case) -> Iterator[Change]:
             yield ones | {len(anchor.sizes) - 1: size}
 
 
-def near_floats(domain: Inputs, floats: Iterable[float]) -> Iterator[Change]:
+def near_floats(domain: Inputs, floats: Iterable[float]) -> Iterator[Near]:
     """Values on both sides of each float, and then halfway between each two."""
-    usable = sorted(value for value in floats if 1e-30 < value < domain.magnitude / 2)
+    usable = sorted(value for value in floats if 1e-35 < value < domain.magnitude / 2)
     beside = [value * factor for value in usable for factor in (1.1, 0.9)]
     between = [math.sqrt(low * high) for low, high in itertools.pairwise(usable)]
-    for name, centres in itertools.product(domain.value_options, (between, beside)):
-        if centres:
-            yield {name: Near(tuple(sign * centre for centre in centres for sign in (1, -1)))}
+    for centres in filter(None, (between, beside)):
+        yield Near(tuple(sign * centre for centre in centres for sign in (1, -1)))
 
 
 class Region:

@@ -7,10 +7,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from triton_mutate.ir.dtypes import is_float
-from triton_mutate.search.cases import Case, Coordinate, Layout, Tensor
-from triton_mutate.search.domain import STRETCH, Inputs
-from triton_mutate.search.values import Coincidences, Extremes, Independent, Outliers, Values
+from triton_mutate.search.cases import BROADCAST, DENSE, STEPPED, TRANSPOSED, Case, Coordinate, Layout, Tensor
+from triton_mutate.search.domain import Inputs
+from triton_mutate.search.values import Coincidences, Extremes, Independent, Magnitudes, Outliers, Values
 
 _ROWS = 8  # so that each kind of row has a turn
 _MOST_WORK = 2**18
@@ -21,6 +20,9 @@ def twins(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
     first = listed[0]
     same_sizes = [case.changed(dict(enumerate(first.sizes))) for case in listed if case.build is first.build]
     cases = [first.changed(change) for change in _untried_options(domain, listed)]
+    if len(free := domain.any_strides) > 1:  # a kernel may treat arguments that are alike apart
+        longer = max((case for case in listed if domain.work(case) <= _MOST_WORK // 16), key=domain.work, default=first)
+        cases += [longer.changed(dict.fromkeys(free, BROADCAST)), first.changed(dict.fromkeys(free, TRANSPOSED))]
     for differs, same in ((_dtypes, _shapes), (_strides, _dtypes)):
         if not any(differs(case) != differs(first) for case in cases):
             unlike = (case for case in same_sizes if domain.contains(case) and differs(case) != differs(first))
@@ -34,7 +36,8 @@ def _untried_options(domain: Inputs, listed: Sequence[Case]) -> Iterator[dict[Co
     for name, values in domain.options.items():
         tried = [case.settings.get(name) for case in listed]
         ends = (values[0], values[-1]) if isinstance(values, range) else values
-        untried = [value for value in ends if value not in tried]
+        more = _layouts_of_rank(listed[0], name) if name in domain.any_strides else ()
+        untried = [value for value in (*ends, *more) if value not in tried]
         if isinstance(values[-1], Layout):
             turn = len(layouts) % max(len(untried), 1)
             layouts[name] = untried[turn:] + untried[:turn]
@@ -45,35 +48,49 @@ def _untried_options(domain: Inputs, listed: Sequence[Case]) -> Iterator[dict[Co
         yield {name: layout for name, layout in zip(layouts, together, strict=True) if layout}
 
 
+def _layouts_of_rank(case: Case, option: str) -> list[Layout]:
+    """With more than two dimensions: each inner one broadcast, and the first two exchanged."""
+    pairs = zip(*(case.changed({option: layout}).tensors.values() for layout in (DENSE, STEPPED)), strict=True)
+    rank = max((len(one.shape) for one, other in pairs if one != other), default=0)
+    exchanged = Layout(order=(1 - rank, -rank, *range(2 - rank, 0)))
+    return [*(Layout(broadcast=axis) for axis in range(1, rank - 1)), *[exchanged] * (rank > 2)]
+
+
 def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
     """Each float argument in turn gets values that no distribution gives, in listed shapes that need no recording."""
     first = listed[0]
-    # The other arguments get ordinary values, so that no product of two overflows.
-    ordinary = {name: value for name, value in first.settings.items() if isinstance(value, Independent)}
-    plain = [case.changed(ordinary) for case in listed if domain.work(case) <= _MOST_WORK and not _is_broadcast(case)]
-    for name, tensor in first.tensors.items() if domain.magnitude else ():
-        if not is_float(np.dtype(tensor.dtype)) or name in domain.fixed:
-            continue
+    cheap = (case for case in listed if domain.work(case) <= _MOST_WORK and not _is_broadcast(case))
+    plain = [with_ordinary_values(case, first) for case in cheap]
+    for name in domain.free_tensors(first):
+        tiny = Extremes(max(1 / domain.magnitude, 1e-30))
+        for option, values in domain.options.items():  # a small float, such as an epsilon, matters beside small values
+            if isinstance(values[0], float):
+                yield first.changed({option: min(values)}).with_values(name, Magnitudes(tiny.magnitude, 1, by_row=True))
         for number, dtype in enumerate(dict.fromkeys(case.tensors[name].dtype for case in plain)):
             alike = [case for case in plain if case.tensors[name].dtype == dtype]
             shapes = {case.key: case.tensors[name].shape for case in alike}
             small = min(alike, key=lambda case: (not _has_rows(shapes[case.key]), domain.work(case)))
             longest = max(alike, key=lambda case: shapes[case.key][-1])
             largest = min(domain.magnitude, float(ml_dtypes.finfo(np.dtype(dtype)).max))
-            kinds: list[tuple[Case, Values]] = [(small, Extremes(largest)), (small, Extremes(1e-12))]
+            kinds: list[tuple[Case, Values]] = [(small, Extremes(largest)), (small, tiny)]
             kinds += [(small, Coincidences())] * (not number)
             kinds += [(longest, Outliers(min(domain.magnitude, 6e4)))] * (not number or dtype == "float16")
             yield from (case.with_values(name, values) for case, values in kinds)
 
 
-def stretched(domain: Inputs, first: Case, tried: Sequence[Case]) -> Iterator[Case]:
-    """Each size that no case has made long yet, with the others short."""
+def with_ordinary_values(case: Case, first: Case) -> Case:
+    """Before one argument gets rare values, so that no product of two overflows."""
+    return case.changed({name: value for name, value in first.settings.items() if isinstance(value, Independent)})
+
+
+def stretched(domain: Inputs, first: Case, tried: Sequence[Case], most: int) -> Iterator[Case]:
+    """Each size that no case has made so long yet, with the others short."""
     if not domain.options:
         return
     short = first.changed({index: min(size, 3) for index, size in enumerate(first.sizes)})
     for index, span in domain.bounds(first).items():
         if isinstance(index, int):
-            size = min(span[-1], domain.stretch[index] if domain.stretch else STRETCH)
+            size = min(span[-1], most, *domain.stretch[index : index + 1])
             if all(case.sizes[index] < size - 8 for case in tried) and domain.contains(short.resized(index, size)):
                 yield short.resized(index, size)
 
