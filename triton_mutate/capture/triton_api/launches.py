@@ -1,5 +1,6 @@
 """Takes launches and autotuning out of Triton's hands, or listens in on them."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -63,6 +64,7 @@ def capture_launches(handler: LaunchHandler, driver: Any, handle: Callable[..., 
     """From now on, send every launch in this process to `handler`. `handle` makes what a launch returns."""
     triton.runtime.driver.set_active(driver)
     front_end = FrontEnd(asserts)
+    compiling = threading.RLock()  # Python 3.11's `ast.parse` fails if two threads are in it
 
     def launch_with(kernel: Kernel, types: list[Any], grid: Sequence[Any], values: Sequence[Any]) -> None:
         __tracebackhide__ = True
@@ -87,7 +89,8 @@ def capture_launches(handler: LaunchHandler, driver: Any, handle: Callable[..., 
         bound, specialization, options = binder(*args, **kwargs)
         key = compute_cache_key(keys, specialization, options)
         if key not in kernels:
-            kernels[key] = front_end.specialize(fn, backend, kwargs, bound, specialization, options)
+            with compiling:
+                kernels[key] = front_end.specialize(fn, backend, kwargs, bound, specialization, options)
         kernel, types = kernels[key]
         for (name, _), (value, scope) in fn.used_global_vals.items():
             if scope.get(name) != value:
