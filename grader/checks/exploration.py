@@ -7,6 +7,7 @@
 """
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -76,7 +77,7 @@ class Exploration:
     def _proposals(self, anchor: Case, found: Constants, has_orderings: bool) -> Iterator[Change]:
         domain, thresholds = self._domain, sorted(_largest(value for value in found.thresholds if value > 1))
         yield from steering.other_options(domain, anchor)
-        yield from steering.other_layouts(domain, thresholds[:3] if has_orderings else ())
+        yield from steering.other_strides(domain, thresholds[:3] if has_orderings else ())
         yield from steering.remainders(domain, anchor, _largest(found.moduli), found.thresholds)
         if has_orderings:
             yield from steering.around(domain, anchor, thresholds)
@@ -144,6 +145,8 @@ class Exploration:
                     other.changed(steering.with_remainders(change, other, modulus) if modulus else change)
                     for other in listed
                 )
+        if re.search(rb"data_ptr|storage_offset", self._whole.recording.source):
+            self._check_all(case.changed(change) for change in steering.alignments(domain) for case in listed[:6])
         ordinary = [variety.with_ordinary_values(case, anchor) for case in listed]
         for values in steering.near_floats(domain, _largest(found.floats - familiar.floats)):
             for number, name in enumerate(domain.free_tensors(anchor)):

@@ -75,7 +75,7 @@ def cases(tile: int) -> list[Case]:
         case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
         case(2, 1, 37, queries=Normal(8, 1), keys=Normal(-8, 1)),
         case(2, 1, 37, queries=Normal(1000, 10), keys=Normal(-1000, 10)),  # scores below any likely stand-in for -inf
-        case(1, 8, 64, queries=Normal(0, 0.5), values=Normal(3.5, 0.1)),  # shows the error of the sum of the weights
+        case(1, 8, 96, queries=Normal(0, 0.25), values=Normal(3.95, 0.01)),  # shows the error of the weights' sum
         case(1, 1, 1500, queries=Normal(0, 0.1), values=Normal(3.5, 0.1)),
     ]
 

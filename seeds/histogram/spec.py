@@ -33,7 +33,7 @@ def cases(tile: int) -> list[Case]:
         case(137, bins=10),
         case(1, bins=1),
         case(3 * tile + 5),
-        case(2 * tile, bins=64),
+        case(2 * tile, bins=64, values=Integers(-2, 67)),
         case(tile + 48, values=Integers(-70, 140)),
         case(tile + 1, layout=STEPPED),
         case(131, layout=SLICED),

@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 
 from triton_mutate.seeds import (
+    BROADCAST,
     DENSE,
     FAR,
     MAX_OFFSET,
@@ -54,11 +55,12 @@ def case(
     With `shared`, all sequences have the same pages, and the table is wider than there are pages.
     """
     lengths, width = ragged_lengths(batch, length, ragged, padding), -(-length // page)
+    shared = shared or table == BROADCAST
     count, spare = (width, spare + 5) if shared else (batch * (width + 4 * spare), spare)
 
     def pages() -> np.ndarray:
         if shared:
-            return np.random.default_rng(0).permuted(np.tile(np.arange(width), (batch, 1)), axis=1)
+            return np.random.default_rng(0).permutation(width)[None]
         order = np.random.default_rng(0).permutation(count) if ragged else np.arange(count)
         return order[: batch * width].reshape(batch, width)
 
@@ -67,7 +69,7 @@ def case(
 
     def anything_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         entries = rng.choice([2**31 - 1, count, 0, -7], shape)
-        entries[:, :width] = np.where(np.arange(width) * page < lengths[:, None], pages(), entries[:, :width])
+        entries[:, :width] = np.where(shared or np.arange(width) * page < lengths[:, None], pages(), entries[:, :width])
         return entries
 
     def cache(draw: Values) -> Tensor:
@@ -168,7 +170,7 @@ last stride of 1, and every length is at least 1. Unused slots and table entries
             "dtype": HALVES,
             "q": LAYOUTS,
             "caches": (DENSE, SLICED, HEADS_FIRST, PADDED, FAR),
-            "table": (DENSE, SLICED, PADDED),
+            "table": (DENSE, SLICED, PADDED, BROADCAST),
             "queries": QUERIES,
             "values": VALUES[:5],
             "spare": (0, 1, 9),

@@ -83,6 +83,19 @@ WRONG = {
         edited("rms_norm", "eps) * weight", "eps) * tl.minimum(weight, 1 / eps)"),
     ),
     "stride_of_zero_taken_for_one": ("out_of_bounds", edited("softmax_row", "x.stride(1),", "x.stride(1) or 1,")),
+    "long_stride": ("out_of_bounds", edited("relu", "x.stride(0),", "x.stride(0) & 255,")),
+    "rows_on_a_short_grid_axis_in_blocks": (
+        "compile_error",
+        edited(
+            "row_sum",
+            "row = tl.program_id(axis=0)",
+            "row = tl.program_id(1) * 64 + tl.program_id(0)\n    if row >= n_rows:\n        return",
+            "out_ptr, n_cols,",
+            "out_ptr, n_rows, n_cols,",
+            "[(n_rows,)](x, out,",
+            "[(64, triton.cdiv(n_rows, 64))](x, out, n_rows,",
+        ),
+    ),
     "batch_on_a_short_grid_axis": (
         "compile_error",
         edited(

@@ -1,6 +1,7 @@
 """Mutation-tests the grader: it must fail every mutant of every seed, except those listed here with their reasons."""
 
 import pytest
+import triton
 
 from triton_mutate.grader.batch.pool import Pool
 from triton_mutate.grader.formats.candidate import Candidate
@@ -28,7 +29,6 @@ EQUIVALENT = {
     ("flash_attention", "multiply_by_mask", "out = "): "padded rows are finite, since their loads are masked",
     ("flash_attention", "wrong_fill_value", "q = "): "it changes only rows that become zero",
     ("flash_attention", "wrong_fill_value", "k = "): "only rows that become zero see padded keys",
-    ("histogram", "flip_strictness", "x <= n_bins"): "the extra bin is masked when the counts are added",
     ("layer_norm", "multiply_by_mask", "* mask"): "padded lanes hold -mean, which is finite",
     (
         "layer_norm_backward",
@@ -43,15 +43,8 @@ EQUIVALENT = {
     ("paged_attention", "wrong_fill_value", "q = "): "it changes only rows that are not stored",
     ("paged_attention", "wrong_fill_value", "k = "): "the scores of padded keys are replaced",
 }
-# Real faults that the grader lets through.
-MISSED = {
-    (
-        op,
-        "downgrade_accumulator_precision",
-        "tl.sum(weights.to(",
-    ): "one tile's sum in fp16 errs no more than rounding may"
-    for op in ("flash_attention", "paged_attention")
-}
+if triton.__version__ >= "3.8":  # before that, `tl.histogram` counts a value past its last bin in its first
+    EQUIVALENT["histogram", "flip_strictness", "x <= n_bins"] = "the extra bin is masked when the counts are added"
 
 
 @pytest.fixture(scope="module")
@@ -74,17 +67,15 @@ def results(drafts):
 def test_every_survivor_is_listed(results):
     def key(draft):
         name, added = (draft.op.name, draft.mutants[0].fault.name), draft.mutants[0].diff.partition("\n+")[2]
-        return next((known for known in EQUIVALENT | MISSED if known[:2] == name and known[2] in added), (*name, added))
+        return next((known for known in EQUIVALENT if known[:2] == name and known[2] in added), (*name, added))
 
     counted = [
         (draft, result.verdict)
         for draft, result, unchanged in results
         if draft.task is Task.DEBUG and not unchanged and (result.verdict.reason != "compile_error")
     ]
-    assert sorted(key(draft) for draft, verdict in counted if verdict.verdict != "fail") == sorted(EQUIVALENT | MISSED)
-    faulty = len(counted) - len(EQUIVALENT)
-    print(f"failed {faulty - len(MISSED)} of {faulty}, with {len(EQUIVALENT)} equivalent mutants set aside")
-    assert len(MISSED) <= 0.02 * faulty
+    assert sorted(key(draft) for draft, verdict in counted if verdict.verdict != "fail") == sorted(EQUIVALENT)
+    print(f"failed {len(counted) - len(EQUIVALENT)}, with {len(EQUIVALENT)} equivalent mutants set aside")
 
 
 def test_every_fault_and_every_op_gives_exercises(drafts, results):

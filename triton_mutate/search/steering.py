@@ -45,12 +45,17 @@ def other_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
     yield dict.fromkeys(range(len(anchor.sizes)), min(anchor.sizes, default=1))
 
 
-def other_layouts(domain: Inputs, thresholds: Iterable[int]) -> Iterator[Change]:
-    """Each alignment, and strides on both sides of each threshold."""
+def other_strides(domain: Inputs, thresholds: Iterable[int]) -> Iterator[Change]:
+    """Strides on both sides of each threshold."""
     steps = [step for threshold in thresholds if threshold < 2**16 for step in (threshold, threshold + 1)]
-    for name in domain.any_strides:
-        for layout in (*(Layout(offset=offset) for offset in (2, 4, 8)), *(Layout(step=step) for step in steps)):
-            yield {name: layout}
+    for name, step in itertools.product(domain.any_strides, steps):
+        yield {name: Layout(step=step)}
+
+
+def alignments(domain: Inputs) -> Iterator[Change]:
+    """Each argument dense, and aligned to more than an element but less than a vector load needs."""
+    for name, offset in itertools.product(domain.any_strides, (2, 4)):
+        yield {name: Layout(offset=offset)}
 
 
 def ladder(domain: Inputs, anchor: Case) -> Iterator[Change]:

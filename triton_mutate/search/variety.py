@@ -49,11 +49,12 @@ def _untried_options(domain: Inputs, listed: Sequence[Case]) -> Iterator[dict[Co
 
 
 def _layouts_of_rank(case: Case, option: str) -> list[Layout]:
-    """With more than two dimensions: each inner one broadcast, and the first two exchanged."""
+    """With more than two dimensions: each inner one broadcast, and each as the slowest."""
     pairs = zip(*(case.changed({option: layout}).tensors.values() for layout in (DENSE, STEPPED)), strict=True)
     rank = max((len(one.shape) for one, other in pairs if one != other), default=0)
-    exchanged = Layout(order=(1 - rank, -rank, *range(2 - rank, 0)))
-    return [*(Layout(broadcast=axis) for axis in range(1, rank - 1)), *[exchanged] * (rank > 2)]
+    inner = range(1 - rank, -1)
+    slowest = (Layout(order=(axis, *(other for other in range(-rank, 0) if other != axis))) for axis in inner)
+    return [*(Layout(broadcast=axis) for axis in inner), *slowest]
 
 
 def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
@@ -91,7 +92,9 @@ def stretched(domain: Inputs, first: Case, tried: Sequence[Case], most: int) -> 
     for index, span in domain.bounds(first).items():
         if isinstance(index, int):
             size = min(span[-1], most, *domain.stretch[index : index + 1])
-            if all(case.sizes[index] < size - 8 for case in tried) and domain.contains(short.resized(index, size)):
+            while size > 2 and not domain.contains(short.resized(index, size)):
+                size = size // 2 + 1
+            if all(case.sizes[index] < size - 8 for case in tried):
                 yield short.resized(index, size)
 
 
