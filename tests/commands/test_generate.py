@@ -114,7 +114,8 @@ def own_op(tmp_path):
 def test_a_users_own_op(own_op, tmp_path):
     exercises = generate(tmp_path / "out", "--op", own_op)
     assert {row["op"] for row in exercises} == {"leaky_relu"}
-    stranger = run("grade", tmp_path / "out", env=os.environ | {"XDG_STATE_HOME": str(tmp_path / "state")})
+    elsewhere = {"XDG_STATE_HOME": str(tmp_path / "state"), "TMPDIR": str(tmp_path)}
+    stranger = run("grade", tmp_path / "out", env=os.environ | elsewhere)
     assert (stranger.returncode, "If you trust its spec.py" in stranger.stderr) == (2, True)
     moved = tmp_path.rename(tmp_path.with_name("moved"))
     assert {row["verdict"] for row in grade(moved / "out")} == {"fail"}
