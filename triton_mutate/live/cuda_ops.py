@@ -41,10 +41,12 @@ def accumulates(op: Any) -> bool:
 class CudaOps(torch_api.DispatchMode):
     """It slows every op down, so it is active only for the calls that need it."""
 
+    supports_higher_order_operators = True  # such as flex attention
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         __tracebackhide__ = True  # from pytest
         kwargs = kwargs or {}
-        if has_cuda_kernel(func) or func.namespace != "aten":
+        if func.namespace != "aten" or has_cuda_kernel(func):
             return func(*args, **kwargs)
         if torch_api.is_always_composite(func) and not torch_api.has_cpu_kernel(
             func

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -29,9 +30,11 @@ _FIRST_BUFFER = 16  # so that no real address, which a table of pointers may hol
 
 
 def bytes_of(storage: torch.UntypedStorage) -> np.ndarray:
-    """A storage's own memory, not a copy."""
-    with torch_api.no_modes():
-        return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+    """A storage's own memory, until it is resized. `Tensor.numpy` would forbid that for good."""
+    if not (size := storage.nbytes()):
+        return np.empty(0, np.uint8)
+    interface = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (storage.data_ptr(), False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=storage))
 
 
 @dataclass(frozen=True, eq=False)

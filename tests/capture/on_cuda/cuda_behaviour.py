@@ -96,6 +96,12 @@ def test_what_may_cross_devices():
     assert torch.empty(1, pin_memory=True).is_pinned() and not torch.empty(1).is_pinned()
 
 
+def test_a_kernels_tensor_may_be_resized_afterwards():
+    out = add(ones(2), 1).resize_(4)
+    assert add(ones(4), 2, out).tolist() == [3] * 4
+    out.untyped_storage().resize_(0)
+
+
 def test_moves_copy():
     array, made = np.zeros(3), torch.Tensor([0, 0, 0])
     for moved in (torch.from_numpy(array).cuda(), torch.as_tensor(array, device="cuda"), made.to(0)):
