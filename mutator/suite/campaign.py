@@ -1,42 +1,52 @@
-"""Tests each mutant: the baseline first, then only the tests that launch the code that it changes."""
+"""One run of `mutate test`: the baseline, each mutant's status, the killing inputs and the tests for them."""
 
-import contextlib
 import hashlib
 import math
 import os
-import sys
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
-from threadpoolctl import threadpool_limits
 
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.processes import usable_cores
+from triton_mutate.base.storage import write_atomically
 from triton_mutate.capture import triton_api
 from triton_mutate.grader.settings import Device
 from triton_mutate.live.simulation import simulate
-from triton_mutate.mutator.fault import Kind
-from triton_mutate.mutator.faults import all_faults
+from triton_mutate.mutator.harness.runs import Run, real_path
+from triton_mutate.mutator.harness.session import BaselineError, output_to, prepare_for_forks
+from triton_mutate.mutator.harness.workers import Context, Task, Workers
+from triton_mutate.mutator.probes.recording import Library
 from triton_mutate.mutator.suite import dependencies
-from triton_mutate.mutator.suite.patching import real_path
-from triton_mutate.mutator.suite.results import MutantResult, Status, open_journal, shard_suffix
-from triton_mutate.mutator.suite.runner import Ending, Report, Run, SuiteJob
+from triton_mutate.mutator.suite.baseline import Baseline, run_baseline
+from triton_mutate.mutator.suite.candidates import Candidates
+from triton_mutate.mutator.suite.judging import Judge
+from triton_mutate.mutator.suite.patching import PATCHER, Mutation
+from triton_mutate.mutator.suite.results import (
+    UNEXERCISED,
+    MutantResult,
+    Status,
+    Tested,
+    Witness,
+    open_journal,
+    shard_suffix,
+)
 from triton_mutate.mutator.suite.scan import ScannedMutant
-from triton_mutate.mutator.suite.session import BaselineError
-from triton_mutate.mutator.suite.workers import Lost, Workers
+from triton_mutate.mutator.suite.witnesses import WitnessSearch
+from triton_mutate.mutator.suite.written_tests import written_tests
+from triton_mutate.mutator.syntax.equivalence import Prover
 
 _GPU_JOBS = 4
-_STATUSES = {
-    Ending.FAILED: Status.KILLED,
-    Ending.CHECKED: Status.KILLED,  # even with the checks off: the access is so far out that a GPU would fault
-    Ending.ENDLESS: Status.TIMEOUT,
-    Ending.UNCOMPILED: Status.COMPILE_ERROR,
-    Ending.UNSUPPORTED: Status.ERROR,
-}
-_BETWEEN_LAUNCHES = (Kind.UNWRITTEN_OUTPUT, Kind.AUTOTUNE_SIDE_EFFECT)  # these change what memory holds
+_FIRST_SAMPLE = 8
+_SHARE_FOR_MUTANTS = 0.8  # of a budget. The rest is for killing inputs
+_SILENCE_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -51,146 +61,213 @@ class Plan:
     resume: bool = False
     whole_storage: bool = False
     shard: str | None = None
+    screening: bool = True
+    budget: float | None = None  # seconds, within which a random sample of the mutants is tested
+    tries: int = 0  # how many inputs to try on each missed mutant
+    assumptions: Sequence[str] = ()  # that those must meet
+    test_file: Path | None = None  # to write
 
 
-def test_mutants(plan: Plan, report: Callable[[ScannedMutant, MutantResult], None]) -> None:
-    """Call `report` as each mutant is decided. This takes over the process's torch and Triton for good."""
+@dataclass
+class Summary:
+    tested: list[Tested] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # the tests that do not pass with no mutant, and why
+    notes: list[str] = field(default_factory=list)
+    written: dict[str, str] = field(default_factory=dict)  # the test for each killing input
+
+
+def test_mutants(plan: Plan, report: Callable[[Tested], None], advance: Callable[[float], None]) -> Summary:
+    """Call `report` as each mutant is done with. This takes over the process's torch and Triton for good."""
+    started = time.monotonic()
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking would spoil the forks
-    on_gpu = plan.device is not Device.CPU and torch.cuda.is_available()
+    if plan.device is Device.CUDA and plan.test_file:
+        raise UsageError("--write-tests searches on the simulator; leave out --device cuda")
+    on_gpu = plan.device is not Device.CPU and not plan.test_file and torch.cuda.is_available()
     if plan.device is Device.CUDA and not on_gpu:
         raise UsageError("cannot use --device cuda: torch finds no GPU")
-    torch.set_num_threads(1)  # a pool of threads does not survive a fork either
-    threadpool_limits(1)
-    live = None if on_gpu else simulate()
-    if live:
+    prepare_for_forks()
+    dependencies.read_files()
+    if live := None if on_gpu else simulate():
         live.whole_storage = plan.whole_storage
     cores = usable_cores()
-    (plan.out / "logs").mkdir(parents=True, exist_ok=True)
     log = plan.out / "logs" / f"pytest{shard_suffix(plan.shard)}.log"
-    workers = Workers(
-        plan.pytest_args, plan.sources, live, plan.jobs or (min(cores, _GPU_JOBS) if on_gpu else cores), log
-    )
-    with _output_to(log):
-        workers.open(lambda: _Campaign(plan, workers, on_gpu, report).run())
-
-
-@contextlib.contextmanager
-def _output_to(log: Path) -> Iterator[None]:
-    """Send all that the tests print to a file."""
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    log.write_bytes(b"")
-    try:
-        with log.open("ab") as file:
-            for descriptor in saved:
-                os.dup2(file.fileno(), descriptor)
-        yield
-    finally:
-        sys.stdout.flush()
-        for descriptor, copy in saved.items():
-            os.dup2(copy, descriptor)
-            os.close(copy)
+    workers = Workers(plan.pytest_args, live, plan.jobs or (min(cores, _GPU_JOBS) if on_gpu else cores), log)
+    campaign = _Campaign(plan, workers, report, advance, started)
+    with output_to(log):
+        workers.open(campaign.run)
+    return campaign.summary
 
 
 class _Campaign:
     def __init__(
-        self, plan: Plan, workers: Workers, on_gpu: bool, report: Callable[[ScannedMutant, MutantResult], None]
+        self,
+        plan: Plan,
+        workers: Workers,
+        report: Callable[[Tested], None],
+        advance: Callable[[float], None],
+        started: float,
     ) -> None:
-        self._plan, self._workers, self._on_gpu, self._report = plan, workers, on_gpu, report
+        self.summary = Summary()
+        self._plan, self._workers, self._report, self._advance, self._started = plan, workers, report, advance, started
         self._journal = open_journal(plan.out)
-        self._queue: deque[tuple[SuiteJob, float]] = deque()
-        self._baseline: dict[str, Run] = {}
-        self._launches: set[bytes] = set()
-        self._first_failures: dict[str, Run] = {}
-        self._context = ""
+        self._missed: dict[Mutation, Tested] = {}
+        self._provers: dict[Path, Prover] = {}
+        self._baseline, self._context = Baseline(), ""
 
     def run(self) -> None:
-        self._run_baseline()
-        done = {kept.id: kept for kept in self._journal if self._plan.resume and kept.context == self._context}
-        covering: dict[tuple[Path, range], list[str]] = {}
-        for site in self._plan.sites:
-            if (site.file, site.scope) not in covering:
-                lines = {(real_path(site.file), line) for line in site.scope}
-                runs = [run for run in self._baseline.values() if not lines.isdisjoint(run.lines)]
-                covering[site.file, site.scope] = [run.test for run in sorted(runs, key=lambda run: run.seconds)]
-            if site.id in done and done[site.id].status is not Status.ERROR:
-                self._report(site, done[site.id])
-            elif tests := covering[site.file, site.scope]:
-                self._queue.append(self._timed(SuiteJob(tests, site)))
-            else:
-                self._settle(site, Status.NO_COVERAGE)
-        for job, result in self._workers.run(self._queue):
-            assert job.site
-            self._judge(job, job.site, result)
+        plan = self._plan
+        self._baseline = baseline = run_baseline(self._workers)
+        self.summary.left_out = baseline.left_out
+        paths = {file: self._imported_path(file) for file in plan.sources}
+        self._context = self._digest_of_context()
+        if self._workers.live:
+            PATCHER.index(list(paths.values()))
+        self._test([Mutation(site, paths[site.file], plan.sources[site.file]) for site in plan.sites])
+        if self._workers.live and plan.tries:
+            self._search(Library(list(paths.values())))
+        elif plan.tries and self._missed:
+            self.summary.notes.append("Killing inputs are searched for on the simulator: add --device cpu.")
+        if plan.test_file:
+            self._write_tests(plan.test_file)
+        for tested in self._missed.values():
+            self._done(tested)
 
-    def _run_baseline(self) -> None:
-        count = self._workers.count
-        self._queue.extend((SuiteJob(slice(start, None, count)), math.inf) for start in range(count))
-        reports = []
-        for _, result in self._workers.run(self._queue):
-            if isinstance(result, Lost):
-                raise BaselineError(f"a test crashed its process, with no mutant; see {self._plan.out / 'logs'}")
-            reports.append(result)
-        runs = [run for report in reports for run in report.runs if run.ending is not Ending.SKIPPED]
-        if failed := [run for run in runs if run.ending is not Ending.PASSED]:
+    def _imported_path(self, file: Path) -> str:
+        if not (copy := self._baseline.copy_of(file)):
+            return real_path(file)
+        if Path(copy).read_bytes() != file.read_bytes():
             raise BaselineError(
-                f"{len(failed)} of the tests fail with no mutant, such as {failed[0].test}:\n{failed[0].summary}"
+                f"the tests import {copy}, which is another version of {file}. Install the package with "
+                "`pip install -e`, or put its folder first on PYTHONPATH"
             )
-        self._baseline = {run.test: run for run in runs}
-        self._launches = {launch for run in runs for launch in run.launches}
-        self._context = self._digest_of_context(reports)
-        self._workers.warm_up(reports)
+        self.summary.notes.append(f"The tests import {copy} in place of {file}. It is the same, and was mutated.")
+        return copy
 
-    def _digest_of_context(self, reports: Sequence[Report]) -> str:
+    def _digest_of_context(self) -> str:
         """Of all that an outcome depends on, besides its mutant."""
-        plan, read_files = self._plan, self._workers.read_files
+        plan, baseline, read_files = self._plan, self._baseline, dependencies.read_files()
         read_files.listening = False
         files = {
             *read_files.paths,
-            *(file for report in reports for file in report.modules.values() if isinstance(file, str)),
+            *baseline.read,
+            *(file for imports in baseline.imports for file in imports.modules.values()),
             *map(real_path, plan.sources),
-            *(file for run in self._baseline.values() for file, _ in run.lines),
+            *(file for run in baseline.runs.values() for file, _ in run.lines),
         }
-        tests = sorted((test, sorted(run.launches)) for test, run in self._baseline.items())
-        settings = self._on_gpu, plan.whole_storage, plan.timeout, triton_api.VERSION, torch.__version__
+        tests = sorted((test, sorted(run.launches)) for test, run in baseline.runs.items())
+        settings = not self._workers.live, plan.whole_storage, plan.timeout, triton_api.VERSION, torch.__version__
         context = tests, list(plan.pytest_args), settings, dependencies.digest(files, plan.out)
         return hashlib.sha256(repr(context).encode()).hexdigest()[:16]
 
-    def _timed(self, job: SuiteJob) -> tuple[SuiteJob, float]:
-        assert not isinstance(job.tests, slice)
-        usual = sum(self._baseline[test].seconds for test in job.tests)
-        return job, self._plan.timeout or 5 * usual + (120 if self._on_gpu else 20)
+    def _seconds_left(self, share: float = 1) -> float:
+        return self._started + share * (self._plan.budget or math.inf) - time.monotonic()
 
-    def _judge(self, job: SuiteJob, site: ScannedMutant, result: Report | Lost) -> None:
-        first = self._first_failures.pop(site.id, None)
-        if isinstance(result, Lost):
-            if result.timed_out:
-                return self._settle(site, Status.TIMEOUT)
-            status = Status.KILLED if self._on_gpu else Status.ERROR
-            return self._settle(site, status, Run("", summary="the tests' process died"))
-        last, kind = result.runs[-1], all_faults()[site.fault].kind
-        needs_dirt = last.ending is Ending.FAILED and kind is Kind.UNWRITTEN_OUTPUT and not self._on_gpu
-        if job.checks and (last.ending is Ending.CHECKED or needs_dirt):
-            # See whether the tests would have noticed on their own, with no checks and with fresh memory all zero.
-            self._first_failures[site.id] = last
-            assert not isinstance(job.tests, slice)
-            self._queue.appendleft(self._timed(SuiteJob(job.tests[len(result.runs) - 1 :], site, checks=False)))
-        elif last.ending in _STATUSES and not (first and last.ending in (Ending.UNCOMPILED, Ending.UNSUPPORTED)):
-            self._settle(site, _STATUSES[last.ending], last)
-        elif first:
-            self._settle(site, Status.SIMULATOR_ONLY, first)
-        else:
-            same = all(
-                run.launches <= self._launches and run.launches for run in result.runs if run.ending is Ending.PASSED
-            )
-            is_idle = same and (site.in_kernel or kind not in _BETWEEN_LAUNCHES)
-            self._settle(site, Status.UNCHANGED if is_idle else Status.SURVIVED)
+    def _test(self, mutations: list[Mutation]) -> None:
+        """Within a budget, each batch is tested whole, so that the quick mutants are no likelier to count."""
+        plan, began, count = self._plan, time.monotonic(), 0
+        kept = {row.id: row for row in self._journal if plan.resume and row.context == self._context}
+        judge = Judge(self._workers, self._baseline, plan.timeout, plan.screening, self._settle)
+        size = len(mutations)
+        if plan.budget:
+            random.Random(0).shuffle(mutations)
+            size = _FIRST_SAMPLE
+        while batch := mutations[count : count + size]:
+            undecided = []
+            for mutation in batch:
+                if (result := kept.get(mutation.site.id)) and result.status is not Status.ERROR:
+                    self._take(mutation, result)
+                elif self._is_equivalent(mutation):
+                    self._settle(mutation, Status.EQUIVALENT, None, False)
+                else:
+                    undecided.append(mutation)
+            judge.decide(undecided)
+            count += len(batch)
+            affordable = self._seconds_left(_SHARE_FOR_MUTANTS) * count / (time.monotonic() - began + 1e-9)
+            size = max(int(min(affordable, 4 * count)), 0)
 
-    def _settle(self, site: ScannedMutant, status: Status, run: Run | None = None) -> None:
-        message = run.summary.encode(errors="replace").decode() if run else ""
-        outcome = MutantResult(
+    def _is_equivalent(self, mutation: Mutation) -> bool:
+        if not mutation.site.in_kernel:
+            return False
+        if (file := mutation.site.file) not in self._provers:
+            self._provers[file] = Prover(mutation.original)
+        return self._provers[file].proves_equivalent(mutation.site.edits)
+
+    def _settle(self, mutation: Mutation, status: Status, run: Run | None, differs: bool) -> None:
+        site = mutation.site
+        message = run.summary if run else UNEXERCISED * (status is Status.SURVIVED and not differs)
+        result = MutantResult(
             id=site.id, context=self._context, status=status, test=(run and run.test) or None, message=message
         )
-        text = f"{site.file}:{site.line} {site.fault}: {status}\n\n{site.diff}\n\n{run.log if run else ''}\n"
+        text = f"{site.file}:{site.line} {site.fault}: {status}\n\n{site.diff}\n\n{run.log or message if run else ''}\n"
         (self._plan.out / "logs" / f"{site.id}.log").write_text(text, encoding="utf-8", errors="replace")
-        self._journal.append(outcome)
-        self._report(site, outcome)
+        self._journal.append(result)
+        self._take(mutation, result)
+
+    def _take(self, mutation: Mutation, result: MutantResult) -> None:
+        tested = Tested(mutation.site, result)
+        if result.status is Status.SURVIVED:
+            self._missed[mutation] = replace(tested, facts=self._baseline.facts.about(mutation.path, mutation.site))
+        else:
+            self._done(tested)
+        self._advance((len(self.summary.tested) + len(self._missed)) / len(self._plan.sites))
+
+    def _done(self, tested: Tested) -> None:
+        self.summary.tested.append(tested)
+        self._report(tested)
+
+    def _search(self, library: Library) -> None:
+        files: dict[str, list[Mutation]] = defaultdict(list)
+        for mutation in sorted(
+            self._missed, key=lambda mutation: (mutation.path, mutation.site.start, mutation.site.id)
+        ):
+            files[mutation.path].append(mutation)
+        by_id = {mutation.site.id: mutation for mutation in self._missed}
+
+        def search(mutations: list[Mutation], context: Context) -> None:
+            lines = {line for mutation in mutations for line in mutation.lines}
+            candidates = Candidates(context.runner, self._baseline, library, self._plan.assumptions, lines)
+            has_time = lambda: self._seconds_left() > 0  # noqa: E731
+            WitnessSearch(mutations, context, candidates, self._plan.tries, has_time).run(bool(self._plan.test_file))
+
+        def on_note(note: tuple[str, Witness] | None) -> None:
+            if note:
+                self._missed[by_id[note[0]]] = replace(self._missed[by_id[note[0]]], witness=note[1])
+
+        def on_end(path: str, lost: object) -> None:
+            if lost:
+                self.summary.notes.append(
+                    f"The search for killing inputs in {path} ended early; see {self._plan.out}/logs."
+                )
+
+        for path, mutations in files.items():
+            work, end = partial(search, mutations), partial(on_end, path)
+            self._workers.submit(Task(work, end, _SILENCE_SECONDS, on_note, may_fail=True))
+        self._workers.finish()
+
+    def _write_tests(self, file: Path) -> None:
+        found = [(tested.site, tested.witness) for tested in self._missed.values() if tested.witness]
+        text, names = written_tests(found, file)
+        if not names:
+            return self.summary.notes.append(f"There is no test to write, so {file} was left as it is.")
+        write_atomically(file, text.encode(errors="replace"))
+        self.summary.written = names
+
+        def on_end(failures: Any) -> None:
+            if failures != []:
+                why = failures[0] if isinstance(failures, list) else "pytest cannot import it"
+                self.summary.notes.append(
+                    f"WARNING: {file} does not pass where it is ({why}). If your tests use fixtures from a "
+                    "conftest.py, write it beside them."
+                )
+
+        self._workers.submit(Task(_failures, on_end, 600, prepare=partial(_only, file.resolve())))
+        self._workers.finish()
+
+
+def _only(file: Path, log: object) -> list[str]:
+    return [str(file)]
+
+
+def _failures(context: Context) -> list[str]:
+    runs = (step() for step in context.runner.steps(list(context.runner.items)))
+    return [f"{run.test}: {run.summary.splitlines()[0]}" for run in runs if run.has_failed]

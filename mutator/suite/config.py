@@ -1,7 +1,9 @@
 """`[tool.triton-mutate]` in the nearest pyproject.toml."""
 
+import ast
 import os
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +21,21 @@ class Config(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     fail_under: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0
     jobs: Annotated[int, msgspec.Meta(ge=1)] | None = None
     bounds: str = "view"
+    assume: list[str] = []
 
     def __post_init__(self) -> None:
         self.bounds = self.bounds.lower()
         if self.bounds not in ("view", "storage"):
             raise ValueError(f"`bounds` is {self.bounds!r}; write view or storage")
+
+
+def check_assumptions(assumptions: Sequence[str]) -> Sequence[str]:
+    for assumption in assumptions:
+        try:
+            ast.parse(assumption, mode="eval")
+        except (SyntaxError, ValueError):
+            raise UsageError(f"the assumption {assumption!r} is not a Python expression") from None
+    return assumptions
 
 
 def read_config() -> Config:

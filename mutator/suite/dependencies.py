@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,6 @@ class ReadFiles:
         """Without those that the tests wrote themselves."""
         return self._read - self._written
 
-    def add(self, paths: Iterable[str]) -> None:
-        self._read.update(paths)
-
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self.listening or event not in ("open", "os.listdir", "os.scandir") or isinstance(arguments[0], int):
             return
@@ -43,6 +41,12 @@ class ReadFiles:
             (self._written if arguments[2] & (os.O_TRUNC | os.O_EXCL) else self._read).add(path)
         elif not _is_looking_for_code():
             self._read.add(path)
+
+
+@cache
+def read_files() -> ReadFiles:
+    """This process's, which listens from the first call on."""
+    return ReadFiles()
 
 
 def _is_looking_for_code() -> bool:

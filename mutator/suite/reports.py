@@ -9,18 +9,18 @@ import jinja2
 
 from triton_mutate.base.outputs import begins_with, check_distinct, check_output
 from triton_mutate.mutator.faults import all_faults
-from triton_mutate.mutator.suite.results import MutantResult, Score, Status
-from triton_mutate.mutator.suite.scan import ScannedMutant
+from triton_mutate.mutator.suite.advice import advise, note_on
+from triton_mutate.mutator.suite.results import Score, Status, Tested
 from triton_mutate.mutator.syntax.text import Edit, apply_edits
 
-Results = Sequence[tuple[ScannedMutant, MutantResult]]
+Results = Sequence[Tested]
 EXPLANATIONS = {
     Status.KILLED: "a test failed",
     Status.SIMULATOR_ONLY: "only the simulator's checks caught it, so the tests may miss it on a GPU",
     Status.TIMEOUT: "a test did not finish",
     Status.SURVIVED: "the tests passed",
     Status.NO_COVERAGE: "no test launches this code",
-    Status.UNCHANGED: "no launch differs on the tests' inputs; not scored",
+    Status.EQUIVALENT: "it is proved to be the same for every input; not scored",
     Status.COMPILE_ERROR: "it does not compile; not scored",
     Status.ERROR: "it could not be run; not scored",
 }
@@ -30,16 +30,16 @@ _STRYKER = {
     Status.TIMEOUT: "Timeout",
     Status.SURVIVED: "Survived",
     Status.NO_COVERAGE: "NoCoverage",
-    Status.UNCHANGED: "Ignored",
+    Status.EQUIVALENT: "Ignored",
     Status.COMPILE_ERROR: "CompileError",
     Status.ERROR: "RuntimeError",
 }
 
 
-def _by_file(results: Results) -> dict[Path, list[tuple[ScannedMutant, MutantResult]]]:
+def _by_file(results: Results) -> dict[Path, list[Tested]]:
     files = defaultdict(list)
-    for site, outcome in sorted(results, key=lambda pair: (pair[0].file, pair[0].start, pair[0].id)):
-        files[site.file].append((site, outcome))
+    for tested in sorted(results, key=lambda tested: (tested.site.file, tested.site.start, tested.site.id)):
+        files[tested.site.file].append(tested)
     return files
 
 
@@ -65,7 +65,9 @@ def _title(shard: str | None) -> str:
 
 
 def stryker(results: Results, sources: Mapping[Path, str], shard: str | None = None) -> str:
-    def mutant(site: ScannedMutant, outcome: MutantResult) -> dict[str, object]:
+    def mutant(tested: Tested) -> dict[str, object]:
+        site, outcome = tested.site, tested.result
+        killing = f"\nIt is killed by {tested.witness.input}" if tested.witness else ""
         start, end = site.edits[0].start, site.edits[-1].end
         shifted = (Edit(edit.start - start, edit.end - start, edit.text) for edit in site.edits)
         return {
@@ -78,13 +80,13 @@ def stryker(results: Results, sources: Mapping[Path, str], shard: str | None = N
                 for name, (line, column) in (("start", site.start), ("end", site.end))
             },
             "status": _STRYKER[outcome.status],
-            "statusReason": f"{EXPLANATIONS[outcome.status]}\n{outcome.message}".strip(),
+            "statusReason": f"{EXPLANATIONS[outcome.status]}\n{outcome.message}".strip() + killing,
             **({"killedBy": [outcome.test]} if outcome.test and _STRYKER[outcome.status] == "Killed" else {}),
         }
 
     files = {
-        str(file): {"language": "python", "source": sources[file], "mutants": [mutant(*pair) for pair in pairs]}
-        for file, pairs in _by_file(results).items()
+        str(file): {"language": "python", "source": sources[file], "mutants": list(map(mutant, mutants))}
+        for file, mutants in _by_file(results).items()
     }
     return json.dumps(
         {
@@ -97,15 +99,21 @@ def stryker(results: Results, sources: Mapping[Path, str], shard: str | None = N
     )
 
 
-def html(results: Results, sources: Mapping[Path, str], shard: str | None = None) -> str:
+def html(
+    results: Results, sources: Mapping[Path, str], score: Score, notes: Sequence[str], shard: str | None = None
+) -> str:
     files = []
-    for file, pairs in _by_file(results).items():
+    for file, mutants in _by_file(results).items():
         by_line = defaultdict(list)
-        for site, outcome in pairs:
-            by_line[site.line].append((site, outcome))
-        score = Score.of(outcome for _, outcome in pairs)
+        for tested in mutants:
+            by_line[tested.site.line].append(tested)
         files.append(
-            {"name": file, "lines": sources[file].rstrip("\n").split("\n"), "mutants": by_line, "score": score}
+            {
+                "name": file,
+                "lines": sources[file].rstrip("\n").split("\n"),
+                "mutants": by_line,
+                "score": Score.of(mutants),
+            }
         )
     template = jinja2.Template(
         Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True, trim_blocks=True
@@ -113,7 +121,10 @@ def html(results: Results, sources: Mapping[Path, str], shard: str | None = None
     return template.render(
         title=_title(shard),
         files=files,
-        score=Score.of(outcome for _, outcome in results),
+        score=score,
+        notes=notes,
+        advice=advise(results),
+        note_on=note_on,
         explanations=EXPLANATIONS,
         faults=all_faults(),
     )

@@ -2,17 +2,25 @@
 
 import contextlib
 import enum
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from triton_mutate.base.outputs import begins_with, check_output
 from triton_mutate.base.storage import Journal
+from triton_mutate.mutator.suite.scan import ScannedMutant
 
-VERSION = 1
+if TYPE_CHECKING:
+    from triton_mutate.mutator.probes.execution import Difference
+    from triton_mutate.mutator.probes.source import Snippet
+
+VERSION = 2
+UNEXERCISED = "your inputs never exercise this: no launch differs"
 
 
 class Status(enum.StrEnum):
@@ -22,7 +30,7 @@ class Status(enum.StrEnum):
     SURVIVED = "survived"
     NO_COVERAGE = "no_coverage"  # no test launches the kernel
     # The rest are left out of the score.
-    UNCHANGED = "unchanged"  # every launch was the same as without it
+    EQUIVALENT = "equivalent"  # proved to be the same for every input
     COMPILE_ERROR = "compile_error"
     ERROR = "error"
 
@@ -37,12 +45,60 @@ class MutantResult(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
+class Witness:
+    """A killing input."""
+
+    input: str
+    effect: str  # what the mutant does on it
+    judge: str  # "test", the user's own; "original", whose result is pinned; "simulator"; or "analysis", with no run
+    snippet: "Snippet | None" = None
+    pin: "Difference | None" = None
+
+    def to_json(self) -> dict[str, str]:
+        return {"input": self.input, "effect": self.effect, "judge": self.judge}
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A mutant, and all that is known of it."""
+
+    site: ScannedMutant
+    result: MutantResult
+    witness: Witness | None = None
+    facts: tuple[str, ...] = ()  # what never varied about its code while the tests ran
+
+    @property
+    def status(self) -> Status:
+        return self.result.status
+
+    def to_json(self) -> dict[str, object]:
+        result, witness = self.result, self.witness and self.witness.to_json()
+        row = {"status": result.status, "test": result.test, "message": result.message}
+        return self.site.to_json() | row | {"witness": witness, "facts": list(self.facts)}
+
+
+@dataclass(frozen=True)
 class Score:
     counts: Counter[Status]
+    population: int = 0  # how many mutants these are a random sample of
 
     @classmethod
-    def of(cls, outcomes: Iterable[MutantResult]) -> "Score":
-        return cls(Counter(outcome.status for outcome in outcomes))
+    def of(cls, mutants: Iterable[Tested], population: int = 0) -> "Score":
+        return cls(Counter(mutant.status for mutant in mutants), population)
+
+    @property
+    def is_sample(self) -> bool:
+        return self.population > self.counts.total()
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Of the whole score, with 95% confidence: Wilson's, narrowed by the share of the mutants that was tested."""
+        if not self.is_sample or not self.scored:
+            return (0, 100) if self.is_sample else (self.percent, self.percent)
+        spread = 1.96**2 / self.scored * (self.population - self.counts.total()) / (self.population - 1)
+        share = self.caught / self.scored
+        centre, half = share + spread / 2, math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+        return 100 * max(centre - half, 0) / (1 + spread), 100 * (centre + half) / (1 + spread)
 
     @property
     def caught(self) -> int:
@@ -60,11 +116,21 @@ class Score:
         text = f"{self.percent:.1f}% ({self.caught} of {self.scored} caught)"
         if extra := self.counts[Status.SIMULATOR_ONLY]:
             text += f"; {100 * (self.caught - extra) / self.scored:.1f}% without the simulator's checks"
+        if self.is_sample:
+            low, high = self.interval
+            text += f"; from a sample of {self.counts.total()} of {self.population} mutants, so ±"
+            text += (
+                f"{max(self.percent - low, high - self.percent):.1f} ({low:.1f}% to {high:.1f}%, with 95% confidence)"
+            )
         return text
 
 
 def open_journal(folder: Path) -> Journal[MutantResult]:
-    return Journal(folder / "outcomes.jsonl", MutantResult, VERSION)
+    return Journal(folder / "outcomes.jsonl", MutantResult, VERSION, _migrate)
+
+
+def _migrate(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {"status": Status.SURVIVED, "message": UNEXERCISED} if row["status"] == "unchanged" else row
 
 
 def prepare_folder(out: Path) -> None:

@@ -99,7 +99,7 @@ def scan_file(file: Path, faults: Sequence[str]) -> Scanned:
         with tokenize.open(file) as opened:
             code = opened.read()
         tree = ast.parse(code)  # quick, and it bounds the nesting that libcst then meets
-        if "triton" not in code:
+        if "triton" not in code or not faults:
             return Scanned(file, code)
         source = Source(code)
         ignored = _ignored_lines(code, tree)

@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,8 +20,9 @@ def project(tmp_path):
     return shutil.copytree(ROOT / "tests" / "project", tmp_path / "my próject")
 
 
-def mutate_test(project, *options, device="cpu"):
-    return run("mutate", "test", "--device", device, *options, cwd=project)
+def mutate_test(project, *options, device="cpu", tries=0, **more):
+    searching = [] if tries is None else ["--tries", tries]
+    return run("mutate", "test", "--device", device, *searching, *options, cwd=project, **more)
 
 
 def status_of(found, fault, text):
@@ -45,7 +47,8 @@ def test_statuses_and_reports(project):
     assert status_of(found, "zeros_to_empty", "") == {"survived"}  # the only call tunes, which zeroes the buffer
     assert status_of(found, "unscaled_program_id", "cols = ") == {"survived"}
     assert status_of(found, "strip_boundary_mask", "x_ptr + i, 0,") == {"no_coverage"}
-    assert status_of(found, "drop_contiguous", "") == {"unchanged"}
+    assert status_of(found, "drop_contiguous", "") == {"survived"}
+    assert any("never exercise" in row["message"] for row in found if row["fault"] == "drop_contiguous")
     assert not any("pragma" in row["diff"] for row in found)
 
     report = json.loads((project / "mutate.out/report.json").read_text())
@@ -63,14 +66,81 @@ def test_statuses_and_reports(project):
 
 
 def test_a_survivor_is_shown_with_its_diff_and_the_input_that_would_expose_it(project):
-    result = mutate_test(project, "seeds", "--fault", "unscaled_program_id", "--fail-under", 60)
+    result = mutate_test(project, "seeds", "--fault", "unscaled_program_id", "--fail-under", 60, tries=None)
     assert result.returncode == 1
     for part in (
         "+ cols = tl.program_id(1) + tl.arange",
-        "test with more than one tile",
+        "checks/test_ops.py::test_gate(shape=(3, 130))",
+        "`tl.program_id(1)` was always 0",
         "Score: 50.0% (1 of 2 caught)",
     ):
         assert part in result.stdout
+    page = (project / "mutate.out/report.html").read_text()
+    assert page.index("test_gate(shape=(3, 130))") < page.index("A small kernel library")
+
+
+@pytest.mark.slow
+def test_the_written_tests_pass_and_kill_and_are_never_overwritten_once_edited(project):
+    options = "seeds", "--json", "--write-tests", "checks/test_more.py"
+    result = mutate_test(project, *options, tries=None)
+    missed = {row["id"]: row for row in rows(result) if row["status"] == "survived"}
+    assert {row["witness"]["judge"] for row in missed.values()} == {"test", "original", "simulator"}
+    assert "WARNING" not in result.stderr
+    written = (project / "checks/test_more.py").read_text()
+    assert "triton_mutate" not in written
+    assert written.count("\ndef test_") < len(missed)
+    again = mutate_test(project, "seeds", "--json", "--", "checks/test_more.py")
+    assert {row["status"] for row in rows(again) if row["id"] in missed} <= {"killed", "simulator_only"}
+    assert "left out" not in again.stderr
+    (project / "checks/test_more.py").write_text(written.replace("manual_seed(0)", "manual_seed(1)"))
+    assert "Kept your checks/test_more.py" in mutate_test(project, *options).stderr
+
+
+SHARING = {
+    "a fixture": "@pytest.fixture(scope='module')\ndef result():\n    return launch()\n",
+    "a cache": "cached = functools.cache(launch)\n@pytest.fixture\ndef result():\n    return cached()\n",
+    "an import": "RESULT = launch()\n@pytest.fixture\ndef result():\n    return RESULT\n",
+}
+
+
+@pytest.mark.parametrize(
+    "how", ["a fixture", *(pytest.param(how, marks=pytest.mark.slow) for how in list(SHARING)[1:])]
+)
+def test_a_test_that_asserts_on_an_earlier_launch_kills(project, how):
+    (project / "checks/test_ops.py").write_text(
+        "import functools, pytest, torch\nfrom seeds.ops import gate\n"
+        "def launch():\n    x, bias = torch.randn(3, 150, device='cuda'), torch.randn(150, device='cuda')\n"
+        f"    return gate(x, bias).tolist(), torch.nn.functional.silu(x + bias).tolist()\n{SHARING[how]}"
+        "def test_shape(result):\n    assert len(result[0]) == 3\n"
+        "def test_values(result):\n    torch.testing.assert_close(*result, atol=1e-5, rtol=1e-5)\n"
+    )
+    found = rows(mutate_test(project, "seeds", "--json", "--fault", "flip_sign", "--fault", "floor_for_cdiv", "-j", 2))
+    assert status_of(found, "flip_sign", "x + bias") == status_of(found, "floor_for_cdiv", "gate_kernel") == {"killed"}
+
+
+@pytest.mark.slow
+def test_no_status_depends_on_screening_or_on_the_number_of_jobs(project):
+    runs = (rows(mutate_test(project, "seeds", "--json", *more)) for more in (["-j", 3], ["-j", 1, "--no-screening"]))
+    first, second = ({row["id"]: row["status"] for row in found} for found in runs)
+    assert first == second
+    assert set(first.values()) >= {"killed", "simulator_only", "survived"}
+
+
+@pytest.mark.slow
+def test_a_budget_gives_a_sample_with_its_margin(project):
+    result = mutate_test(project, "seeds", "--budget", 0.1)
+    assert re.search(r"from a sample of 8 of \d+ mutants, so ±\d", result.stdout)
+
+
+@pytest.mark.slow
+def test_an_installed_copy_is_mutated_if_it_is_the_same_and_named_if_not(project):
+    shutil.copytree(project / "seeds", project / "src/seeds")
+    options = "src", "--fault", "flip_sign", "--json"
+    assert status_of(rows(mutate_test(project, *options)), "flip_sign", "x + bias") == {"killed"}
+    (project / "src/seeds/ops.py").write_text(OPS + "# newer\n")
+    result = mutate_test(project, *options)
+    assert result.returncode == 3
+    assert f"the tests import {project / 'seeds/ops.py'}, which is another version" in result.stderr
 
 
 def test_settings_come_from_pyproject(project):
@@ -128,16 +198,19 @@ def test_resuming_keeps_no_outcome_after_the_tests_data_has_changed(project, mon
     assert counts[0] == counts[1] < counts[2]
 
 
-def test_exit_codes_for_a_failing_baseline_and_for_nothing_tested(project):
+def test_tests_that_fail_are_left_out_and_testing_nothing_is_an_error(project):
     assert mutate_test(project, "absent").returncode == 2
     assert mutate_test(project, "seeds", "--", "--no-such-option").returncode == 2
     assert mutate_test(project, "checks").returncode == 3
     assert mutate_test(project, "seeds", "--", "-k", "nothing").returncode == 3
     assert mutate_test(project, "grader", "--", "-k", "total").returncode == 3
-    (project / "checks/test_more.py").write_text("def test_broken():\n    assert False\n")
-    result = mutate_test(project, "seeds")
-    assert result.returncode == 3
-    assert "test_broken" in result.stderr
+    (project / "checks/test_more.py").write_text(
+        "import os\ndef test_broken():\n    assert False\ndef test_dies():\n    os._exit(1)\n"
+    )
+    (project / "checks/test_unimportable.py").write_text("import absent\n")
+    result = mutate_test(project, "seeds", "--fault", "flip_sign")
+    assert (result.returncode, "100.0% (1 of 1" in result.stdout) == (0, True)
+    assert all(name in result.stderr for name in ("test_broken", "test_dies", "test_unimportable"))
 
 
 def test_a_mutant_that_hangs_is_a_timeout(project):
@@ -165,6 +238,18 @@ def test_shards_and_diffs(project):
     (project / "seeds/ops.py").write_text("\n" + OPS)
     assert "does not match" in run("mutate", "scan", "seeds", "--in-diff", "change.diff", cwd=project).stderr
     assert run("mutate", "scan", "seeds", "--shard", "3/3", cwd=project).returncode == 2
+
+
+def test_a_diff_names_one_file_whatever_its_prefixes_and_may_have_no_kernel(project):
+    shutil.copytree(project / "seeds", project / "seeds/more seeds/seeds")
+    name, number = "seeds/more seeds/seeds/ops.py", line_of(OPS, "bias = ")
+    (project / name).write_text(OPS.replace("    bias = ", "    # new words\n    bias = "))
+    hunk = f"@@ -{number},2 +{number} @@\n-    # old words\n-    x = x + 1\n+    # new words\n"
+    diff = f"diff --git i/{name} w/{name}\nindex 1..2 100644\n--- i/{name}\t\n+++ w/{name}\t\n{hunk}"
+    found = scan(project, "--in-diff", "-", input=diff)
+    assert {(row["file"], row["line"]) for row in found} == {(name, number - 1), (name, number + 1)}
+    other = "--- a/ops.py\n+++ b/ops.py\n@@ -1 +1 @@\n-old\n+new\n"
+    assert mutate_test(project, "seeds", "--in-diff", "-", input=other).returncode == 0
 
 
 def test_a_file_that_does_not_parse_is_reported_and_skipped(project):

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def usable_cores() -> int:
@@ -33,6 +34,12 @@ def memory_of(process: int | str) -> tuple[int, int]:
 
 def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def keep_freed_memory() -> None:
+    """Have `malloc` reuse blocks of up to 32 MiB, where it would unmap them and fault their pages in again."""
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**28)
 
 
 def ends_within(child: int, seconds: float) -> bool:

@@ -3,7 +3,7 @@
 import click
 
 from triton_mutate.cli import options
-from triton_mutate.cli.commands import catalogue, datasets, generate, learn, run, suite
+from triton_mutate.cli.commands import catalogue, check, datasets, generate, learn, run, suite
 
 
 @click.group(
@@ -16,6 +16,7 @@ from triton_mutate.cli.commands import catalogue, datasets, generate, learn, run
         run.run,
         suite.scan,
         suite.test,
+        check.check,
         datasets.export,
         datasets.solve,
         learn.train,

@@ -62,15 +62,17 @@ def jobs(help: str) -> Decorator:
 
 
 def timeout(help: str, default: float | None = None) -> Decorator:
+    return seconds("--timeout", help, default)
+
+
+def seconds(name: str, help: str, default: float | None = None) -> Decorator:
     def finite(context: click.Context, option: click.Parameter, seconds: float | None) -> float | None:
         if seconds is not None and not math.isfinite(seconds):
             raise click.BadParameter("it must be a finite number")
         return seconds
 
     kind = click.FloatRange(0, min_open=True)
-    return click.option(
-        "--timeout", type=kind, default=default, show_default=True, callback=finite, metavar="S", help=help
-    )
+    return click.option(name, type=kind, default=default, show_default=True, callback=finite, metavar="S", help=help)
 
 
 def _as_settings(command: Command) -> Command:

@@ -31,7 +31,7 @@ class _Entry(msgspec.Struct, frozen=True, order=True):
 
     file: str  # relative to the baseline
     kernel: str
-    kind: FaultKind
+    kind: str
     code: str
 
 
@@ -73,7 +73,7 @@ class Baseline:
 
     def _entry(self, fault: ReportedFault) -> _Entry:
         file = os.path.relpath(os.path.realpath(fault.file), self.path.parent.resolve()) if fault.file else ""
-        return _Entry(file, fault.kernel, FaultKind(fault.kind), " ".join(fault.code.split()))
+        return _Entry(file, fault.kernel, fault.kind, " ".join(fault.code.split()))
 
 
 def acceptance(fault: ReportedFault, baseline: Baseline | None) -> Literal["comment", "baseline"] | None:

@@ -1,5 +1,6 @@
 """What an autotuner's launch was given, and what lies between the autotuner and its kernel."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from triton.runtime.jit import JITFunction
@@ -26,3 +27,9 @@ def has_hooks(tuning: Tuning) -> bool:
     tuner = tuning.tuner
     own = tuner.reset_to_zero or tuner.user_defined_pre_hook or tuner.user_defined_post_hook
     return bool(own) or any(config.pre_hook for config in tuning.configs)
+
+
+def forget_arguments(tuners: Iterable[Any]) -> None:
+    """Let go of the tensors of their last launches."""
+    for tuner in tuners:
+        tuner.nargs = None

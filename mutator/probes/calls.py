@@ -1,0 +1,237 @@
+"""A recorded call at other sizes, layouts, dtypes, magnitudes and flags, with related sizes kept related."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from triton_mutate.mutator.probes import names
+from triton_mutate.mutator.probes.assumptions import Excluded, meets
+from triton_mutate.mutator.probes.literals import Path, leaves, literal, with_leaves
+from triton_mutate.mutator.probes.recording import Call
+from triton_mutate.mutator.probes.tensors import FLOATS, LAYOUTS, Floats, Listed, TensorSpec, Whole
+from triton_mutate.search.cases import Case
+from triton_mutate.search.inferred import Inferred, Size
+
+ALL, GRADIENT = "*", "the gradient"
+_BUILT = "self"  # the first step of the path of a constructor's argument
+# How to change floats, and how far that is from everyday use.
+MAGNITUDES: dict[str, tuple[Callable[[Floats], Floats], float]] = {
+    "large": (lambda old: replace(old, scale=old.scale * 30, shift=old.shift * 30), 1.5),
+    "tiny": (lambda old: replace(old, scale=old.scale * 1e-3, shift=old.shift * 1e-3), 1.0),
+    "zero": (lambda old: old if old.is_uniform and old.shift > 0 else Floats(0, 0.0), 1.5),
+    "huge": (lambda old: replace(old, scale=old.scale * 300, shift=old.shift * 300), 3.0),
+    "vast": (lambda old: replace(old, scale=old.scale * 1e5, shift=old.shift * 1e5), 4.0),
+    "far below zero": (lambda old: old if old.is_uniform else replace(old, shift=-200.0), 2.0),
+    "far above zero": (lambda old: old if old.is_uniform else replace(old, shift=200.0), 2.0),
+}
+_Formula = Callable[[Sequence[int]], int]
+
+
+@dataclass(frozen=True)
+class Program:
+    """The source of one call. It leaves the tensors that the call returns in `out`."""
+
+    setup: tuple[str, ...]
+    call: tuple[str, ...]
+    imports: frozenset[str]
+    tensors: tuple[TensorSpec, ...]
+    description: str
+
+
+class VariedCall:
+    """A case's options are `layout` and `values`, each with the tensor that it is for, `dtype`, `flip` and `omit`.
+
+    Equal sizes are taken for one size. If `loose`, that is only so where they are the same axis, counted from the last.
+    """
+
+    def __init__(self, call: Call, loose: bool = False) -> None:
+        self.call, self._loose = call, loose
+        self.has_backward = True
+        self._values = {**call.arguments, _BUILT: call.built_with or {}}
+        self._leaves = dict(leaves(self._values))
+        self.tensors = {path: leaf for path, leaf in self._leaves.items() if isinstance(leaf, TensorSpec)}
+        self._formulas: dict[Any, _Formula] = {}
+        self.domain = Inferred(self._find_sizes(), self._work, self._allows)
+
+    def _key(self, spec: TensorSpec, axis: int) -> Any:
+        size, rank = spec.shape[axis], len(spec.shape)
+        if size == 1:
+            is_batch = axis == 0 and rank > 1 and rank == max(len(other.shape) for other in self.tensors.values())
+            return "batch" if is_batch else None
+        return (size, axis - rank) if self._loose else size
+
+    def _find_sizes(self) -> list[Size]:
+        specs = list(self.tensors.values())
+        frozen: set[int] = set()
+        for spec in specs:
+            if isinstance(spec.values, Listed):
+                frozen |= {*spec.shape, *([spec.shape[0] - 1, 1] if spec.values.are_boundaries else [])}
+        numbers = [leaf for path, leaf in self._leaves.items() if self._is_number(path)]
+        axes: dict[Any, list[tuple[TensorSpec, int]]] = {}
+        for spec in specs:
+            for axis, size in enumerate(spec.shape):
+                if size and size not in frozen and (key := self._key(spec, axis)):
+                    axes.setdefault(key, []).append((spec, axis))
+        values = {key: places[0][0].shape[places[0][1]] for key, places in axes.items()}
+        sizes: list[Size] = []
+        for key in sorted(axes, key=values.__getitem__):
+            value, (spec, axis) = values[key], axes[key][0]
+            if formula := self._derived(value, {other.name for other, _ in axes[key]}):
+                self._formulas[key] = formula
+                continue
+            divisors = [number for number in numbers if number not in values.values() and value % number == 0]
+            is_free = axis < min(max(len(spec.shape) - 1, 1), 2)  # the batch and the length come first
+            self._formulas[key] = operator.itemgetter(len(sizes))
+            sizes.append(Size(f"{spec.name}.shape[{axis}]", value, (value,), is_free, max(divisors, default=1)))
+        for number in numbers:
+            if number not in self._formulas and (formula := self._product(number, set())):
+                self._formulas[number] = formula
+        return sizes
+
+    def _is_number(self, path: Path) -> bool:
+        leaf = self._leaves[path]
+        return type(leaf) is int and leaf > 1 and names.may_be_size(str(path[path[0] == _BUILT]))
+
+    def _derived(self, value: int, holders: set[str]) -> _Formula | None:
+        """From smaller sizes in other tensors: their product, a small multiple of one, or one more."""
+        if formula := self._product(value, holders):
+            return formula
+        beside = {size for spec in self.tensors.values() if spec.name in holders for size in spec.shape}
+        for spec in self.tensors.values():
+            for axis, size in enumerate(spec.shape):
+                if size > 1 and size not in beside and (other := self._formulas.get(self._key(spec, axis))):
+                    if value == size + 1:
+                        return lambda sizes: other(sizes) + 1
+                    if value % size == 0 and value // size <= 8:
+                        return lambda sizes: other(sizes) * (value // size)
+        return None
+
+    def _product(self, value: int, holders: set[str]) -> _Formula | None:
+        for spec in (spec for spec in self.tensors.values() if spec.name not in holders):
+            for start, end in itertools.combinations(range(len(spec.shape) + 1), 2):
+                part = spec.shape[start:end]
+                if math.prod(part) == value and value not in part:
+                    return lambda sizes: math.prod(self._shape(spec, sizes, slice(start, end)))
+        return None
+
+    def _shape(self, spec: TensorSpec, sizes: Sequence[int], part: slice = slice(None)) -> tuple[int, ...]:
+        formulas = (
+            (self._formulas.get(self._key(spec, axis)), size) for axis, size in list(enumerate(spec.shape))[part]
+        )
+        return tuple(formula(sizes) if formula else size for formula, size in formulas)
+
+    def _resized(self, value: int, sizes: Sequence[int]) -> int:
+        keys = (key for key in self._formulas if key == value or (isinstance(key, tuple) and key[0] == value))
+        return self._formulas[key](sizes) if (key := next(keys, None)) else value
+
+    def _work(self, sizes: Sequence[int]) -> int:
+        return sum(math.prod(self._shape(spec, sizes)) for spec in self.tensors.values())
+
+    def _allows(self, sizes: Sequence[int]) -> bool:
+        lists = (spec.values for spec in self.tensors.values() if isinstance(spec.values, Listed))
+        return all(
+            self._resized(listed.values[-1], sizes) >= len(listed.values) - 1
+            if listed.are_boundaries
+            else all(new >= old for new, old in zip(sizes, self.domain.anchor.sizes, strict=True))
+            for listed in lists
+        )
+
+    def _spec_at(self, spec: TensorSpec, case: Case) -> TensorSpec:
+        options, values = dict(case.options), spec.values
+        if isinstance(values, Listed) and values.are_boundaries:
+            values = values.stretched(self._resized(values.values[-1], case.sizes))
+        elif isinstance(values, Whole) and values.bounds:
+            values = replace(values, high=min(self._resized(bound, case.sizes) for bound in values.bounds))
+        elif isinstance(values, Floats) and not values.is_fraction:
+            whose, how = options.get("values") or ("", "")
+            values = MAGNITUDES[how][0](values) if whose in (ALL, spec.name) else values
+        spec = replace(spec, shape=self._shape(spec, case.sizes), values=values)
+        whose, layout = options.get("layout") or ("", "")
+        if whose in (ALL, spec.name) and spec.takes(layout):
+            spec = replace(spec, layout=layout)
+        dtype = (options.get("dtype") or spec.dtype) if spec.dtype == self.dtype else spec.dtype
+        return replace(spec, dtype=dtype, requires_grad=spec.requires_grad and self.has_backward)
+
+    @property
+    def dtype(self) -> str:
+        """Of its first float tensor. Those that have another keep it."""
+        return next((spec.dtype for spec in self.tensors.values() if spec.dtype in FLOATS), "")
+
+    def arguments(self, case: Case) -> dict[str, Any]:
+        options = dict(case.options)
+        changes: dict[Path, Any] = {path: self._spec_at(spec, case) for path, spec in self.tensors.items()}
+        changes |= {
+            path: self._resized(leaf, case.sizes) for path, leaf in self._leaves.items() if self._is_number(path)
+        }
+        changes |= {path: not self._leaves[path] for path in [options.get("flip")] if path}
+        return with_leaves(self._values, changes | {(name,): None for name in [options.get("omit")] if name})
+
+    def program(self, case: Case) -> Program:
+        call, arguments, options, imports = self.call, self.arguments(case), dict(case.options), set[str]()
+        built_with = arguments.pop(_BUILT)
+        tensors = tuple(leaf for _, leaf in leaves(arguments) if isinstance(leaf, TensorSpec))
+
+        def listed(given: dict[str, Any], bare: Sequence[str], show: Callable[[Any], str]) -> str:
+            return ", ".join(show(value) if name in bare else f"{name}={show(value)}" for name, value in given.items())
+
+        def source(value: Any) -> str:
+            return literal(value, imports)
+
+        def shown(value: Any) -> str:
+            return source(with_leaves(value, {path: _Shown(leaf) for path, leaf in leaves(value) if leaf in tensors}))
+
+        setup = ["torch.manual_seed(0)", *(line for spec in tensors for line in spec.lines())]
+        function = title = call.name + call.attribute
+        if call.built_with is not None:
+            function, title = "module", f"{call.name}({listed(built_with, (), source)})"
+            dtype = (options.get("dtype") or call.state[0]) if call.state[0] == self.dtype else call.state[0]
+            setup.append(f'module = randomized({title}).to("cuda", torch.{dtype})' + ".eval()" * (not call.state[1]))
+        ordered = {name: arguments[name] for name in (*call.positional, *arguments)}
+        lines = [f"out = tensors_in({function}({listed(ordered, call.positional, source)}))"]
+        description = f"{title}({listed(ordered, (), shown)})"
+        if self.has_backward and (call.built_with is not None or any(spec.requires_grad for spec in tensors)):
+            whose, layout = options.get("layout") or ("", "")
+            if whose in (ALL, GRADIENT) and layout != "far apart":
+                least = {"transposed": 2, "permuted": 3}.get(layout)
+                laid_out = LAYOUTS[layout][0].format("g") + f" if g.dim() >= {least} else g" * bool(least)
+                lines.append(f"backward(out, lambda g: {laid_out})  # {layout}")
+                description += f", with a {layout} gradient"
+            else:
+                lines.append("backward(out)")
+        return Program(tuple(setup), tuple(lines), frozenset(imports), tensors, description)
+
+    def require(self, assumptions: Sequence[str], case: Case, tensors: dict[str, Any]) -> None:
+        """Raises `Excluded`."""
+        arguments = self.arguments(case)
+        if not meets(assumptions, arguments.pop(_BUILT) | arguments | tensors):
+            raise Excluded
+
+    def strangeness(self, case: Case) -> float:
+        options = {name: value for name, value in case.options if value}
+        found = self.domain.strangeness(case) + 2 * self._loose + ("flip" in options) + ("dtype" in options) / 2
+        if options.get("layout"):
+            found += LAYOUTS[options["layout"][1]][1] + 1.5 * self.call.is_inner
+        if options.get("values"):
+            found += MAGNITUDES[options["values"][1]][1]
+        return found + (case.sizes != self.domain.anchor.sizes) / 2  # how its sizes are related is a guess
+
+    def other_flags(self) -> Iterator[dict[Any, Any]]:
+        yield from ({"flip": path} for path, leaf in self._leaves.items() if type(leaf) is bool)
+        yield from ({"omit": name} for name in sorted(self.call.optional) if (name,) in self.tensors)
+
+    def other_dtypes(self) -> Iterator[dict[Any, Any]]:
+        return ({"dtype": dtype} for dtype in FLOATS if self.dtype not in (dtype, ""))
+
+    def tensor_names(self) -> list[str]:
+        return [spec.name for spec in self.tensors.values()]
+
+
+@dataclass(frozen=True)
+class _Shown:
+    spec: TensorSpec
+
+    def as_source(self) -> str:
+        return str(self.spec)
