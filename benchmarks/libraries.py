@@ -240,9 +240,14 @@ def run(options):
             append(options.out, f"{file}::", "done", share=options.share)
 
 
+def by_function(rows):
+    """The row of each test function's last case that was not skipped."""
+    ended = [row for row in rows.values() if row["outcome"] in OUTCOMES]
+    return {function_of(row["test"]): row for row in sorted(ended, key=lambda row: row["outcome"] != "skip")}
+
+
 def print_table(rows, on_gpu):
-    last = {function_of(test): test for test in sorted(rows, key=lambda test: rows[test]["outcome"] != "skip")}
-    rows = {test: rows[test] for test in last.values() if rows[test]["outcome"] in OUTCOMES}
+    rows, on_gpu = by_function(rows), by_function(on_gpu)
     for test, row in rows.items():
         if row["outcome"] == on_gpu.get(test, {}).get("outcome") == "idle":
             row["outcome"] = "no_kernels"

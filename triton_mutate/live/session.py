@@ -1,5 +1,6 @@
 """One run of a script or of pytest on the simulator, from its settings to its closing account."""
 
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -52,6 +53,7 @@ class Session:
         # The simulator's products are small, and BLAS's idle threads spin between them.
         threadpool_limits(1, "blas")
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
+        gc.set_threshold(20_000)  # compiling makes many small objects
 
     def show_progress(self) -> Progress:
         self.live.progress = Progress()
