@@ -1,24 +1,18 @@
 """Decides whether a candidate is right: which cases to run, and in what order."""
 
 import contextlib
-import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 
-import msgspec
-
-from triton_mutate.base import limits
-from triton_mutate.capture.hardware import hardware_of
-from triton_mutate.capture.trace import Launch
-from triton_mutate.grader.checks import resources, sizes
+from triton_mutate.grader.checks import history, resources
 from triton_mutate.grader.checks.exploration import Exploration
 from triton_mutate.grader.checks.large_cases import GLANCE, LargeCases
 from triton_mutate.grader.checks.routes import Routes
+from triton_mutate.grader.checks.waits import check_waits
 from triton_mutate.grader.checks.whole_cases import Replayer, WholeCases
 from triton_mutate.grader.sandbox.protocol import Depth
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import about
-from triton_mutate.grader.verdict import Failure, NeedsGpu, Reason, Stop, Undecided
+from triton_mutate.grader.verdict import NeedsGpu, Stop
 from triton_mutate.search import variety
 from triton_mutate.search.domain import FURTHEST, STRETCH, Observed
 from triton_mutate.seeds import Case, Spec
@@ -66,14 +60,15 @@ class CorrectnessCheck:
         rare = [*variety.rare_values(self._domain, listed)]
         for case in rare:
             self._large.check(case)
-        self._check_first_calls(listed)
+        history.check_first_calls(whole, listed)
+        history.check_caches(whole, self._domain, first)
         self._check_past_fp32()
         large = self._check_large(depth)
         self._check_stretched(listed[0], large)
         self._check_resources(large)
         self._progress(0.8)
         Exploration(whole, self._large, self._routes, self._domain).run(listed, others, rare, large)
-        self._check_waits(large)
+        check_waits(whole, self._domain, large)
         self._check_resources(large)
 
     def _longest_tile(self, first: Case, depth: Depth) -> int:
@@ -105,23 +100,6 @@ class CorrectnessCheck:
     def _drawn(self) -> Iterator[Case]:
         rng = self._whole.rng()
         return filter(None, (self._domain.draw(rng, most) for most in _DRAWS))
-
-    def _check_first_calls(self, listed: Sequence[Case]) -> None:
-        """A launcher whose first calls are unlike its later ones gets each case as its first."""
-
-        def changes(case: Case) -> bool:
-            calls = self._recording.traces(case)[0].calls
-            calls = calls[any(buffer.kept is not None for buffer in calls[1].buffers) :]
-            steps = ([step for step in call.steps if isinstance(step, Launch) and not step.trial] for call in calls)
-            is_tuned = any(launch.trial for launch in calls[0].launches)
-            if is_tuned:
-                calls = tuple(msgspec.structs.replace(call, steps=tuple(next(steps))) for call in calls)
-            return len({self._recording.outline(call, options=True) for call in calls}) > 1
-
-        if changes(listed[0]):
-            for case in itertools.filterfalse(changes, [case for case in listed if case.key in self._whole.passed]):
-                with self._recording.afresh() as recording:
-                    self._whole.run(case, recording)
 
     def _check_past_fp32(self) -> None:
         for case in self._spec.past_fp32:
@@ -170,43 +148,14 @@ class CorrectnessCheck:
         return [*limit_cases, *spec.timing]
 
     def _recordable(self, limit: Case) -> Case:
-        """The limit, or as near to it as a trace can hold if the launcher splits it into very many launches."""
+        """The limit, or as near to it as a trace can hold."""
         case = limit
         while not self._large.can_record(case):
             index = case.sizes.index(max(case.sizes))
             if case.sizes[index] * 2**12 < limit.sizes[index] or case.sizes[index] < 8:
-                with about(limit):
-                    raise Undecided(limits.TOO_MANY_STEPS)
+                break  # using it raises the reason
             case = case.resized(index, case.sizes[index] // 8 + 1)
         return case
-
-    def _check_waits(self, large: Sequence[Case]) -> None:
-        """A program may wait only for those that a GPU has started. Try room for two, then the real room."""
-        simulation, recording = self._whole.simulation, self._recording
-
-        def overfills(case: Case, room: int | None = None) -> bool:
-            return any(
-                math.prod(launch.grid)
-                > (room or hardware_of(launch.kernel.options, recording.target).resident_programs)
-                for trace in recording.traces(case)
-                for launch in trace.calls[1].launches
-                if recording.executable(launch).waits
-            )
-
-        crowded = next(filter(overfills, large), None)
-        if not simulation or not crowded:
-            return
-        small = [case for case in self._whole.passed.values() if overfills(case, 2)]
-        simulation.most_resident, room = 2, simulation.most_resident
-        try:
-            self._whole.run(min(small, key=self._large.work) if small else sizes.stand_in(crowded, overfills))
-            return
-        except Failure as failure:
-            if failure.reason is not Reason.DEADLOCK:
-                raise
-        finally:
-            simulation.most_resident = room
-        self._whole.run(sizes.stand_in(crowded, overfills))
 
     def _check_resources(self, built: Sequence[Case]) -> None:
         cases = [*self._whole.passed.values(), *self._large.sampled.values()]

@@ -20,6 +20,7 @@ from triton_mutate.search import steering, variety
 from triton_mutate.search.constants import Constants
 from triton_mutate.search.domain import Inputs
 from triton_mutate.search.steering import Change, Region
+from triton_mutate.search.values import Near
 from triton_mutate.seeds import Case
 
 Number = TypeVar("Number", int, float)
@@ -52,6 +53,7 @@ class Exploration:
                 self._large.check(case, insists=True)
         self._cover_regions([*listed, *self._large.stand_ins], found)
         self._cover_constants(listed, found, self._whole.spec.seed_constants)
+        self._cover_floats(listed, found.floats - self._whole.spec.seed_constants.floats)
         self._cover_regions([case for case in (*others, *rare) if self._domain.work(case) <= _SLIGHT], found)
 
     def _search(self, anchor: Case, found: Constants, places: set[Place]) -> None:
@@ -147,10 +149,21 @@ class Exploration:
                 )
         if re.search(rb"data_ptr|storage_offset", self._whole.recording.source):
             self._check_all(case.changed(change) for change in steering.alignments(domain) for case in listed[:6])
+
+    def _cover_floats(self, listed: Sequence[Case], floats: Iterable[float]) -> None:
+        """Where one value takes a kernel into a new branch, every listed case gets that value throughout."""
+        outcomes, anchor = self._whole.outcomes, listed[0]
         ordinary = [variety.with_ordinary_values(case, anchor) for case in listed]
-        for values in steering.near_floats(domain, _largest(found.floats - familiar.floats)):
-            for number, name in enumerate(domain.free_tensors(anchor)):
+        taken = {outcome for case in listed for outcome in outcomes.get(case.key, ())}
+        has_open_branch = any((place, not way) not in taken for place, way in taken if place.name == "if")
+        for values in steering.near_floats(self._domain, _largest(floats)):
+            for number, name in enumerate(self._domain.free_tensors(anchor)):
                 self._check_all(case.with_values(name, values) for case in ordinary[: 8 if number else None])
+                for alone in (Near((centre,)) for centre in values.centres if has_open_branch):
+                    self._large.check(probe := anchor.with_values(name, alone))
+                    if outcomes.get(probe.key, taken) - taken:
+                        taken |= outcomes[probe.key]
+                        self._check_all(case.with_values(name, alone) for case in ordinary)
 
     def _check_all(self, cases: Iterable[Case | None]) -> list[Case]:
         checked = []

@@ -1,19 +1,25 @@
 """The steps that a launcher takes with torch: fills, copies and sums."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from triton_mutate.base import limits
-from triton_mutate.base.views import ITEM_SIZES
+from triton_mutate.base.views import ITEM_SIZES, View
 from triton_mutate.capture.trace import Copy, Data, Fill, Sum, views
+from triton_mutate.grader.checks.lazy_memory import can_locate
 from triton_mutate.grader.verdict import Failure, Reason, Undecided
 from triton_mutate.ir.dtypes import bits, convert, widen
-from triton_mutate.simulator.memory import Allocation
+from triton_mutate.simulator.memory import Allocation, zeros
 from triton_mutate.simulator.views import array_of, flags_of
 
 
 def run_host_step(step: Fill | Data | Copy | Sum, memory: list[Allocation]) -> None:
+    if isinstance(step, Fill) and not step.value and _covers_a_huge_buffer(step.target, memory[step.target.buffer]):
+        cleared = memory[step.target.buffer]  # such as a workspace that an earlier, larger call has grown
+        cleared.data, cleared.written = zeros(cleared.data.size, np.uint8, sparse=True), None
+        return
     for view in views(step):
         allocation = memory[view.buffer]
         if view.numel > limits.SIMULATED_ELEMENTS:
@@ -52,3 +58,8 @@ def run_host_step(step: Fill | Data | Copy | Sum, memory: list[Allocation]) -> N
     if target.written is not None:
         flags_of(target, target.written, step.target)[...] = written
         target.settle()
+
+
+def _covers_a_huge_buffer(view: View, allocation: Allocation) -> bool:
+    is_whole = can_locate(view) and math.prod(view.distinct_shape) * ITEM_SIZES[view.dtype] == allocation.data.size
+    return is_whole and allocation.sparse and not allocation.read_only

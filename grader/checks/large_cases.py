@@ -24,6 +24,7 @@ SMALL = 2**19  # a case that is run whole without a second thought
 GLANCE = 2**20  # for a sample of a case that holds nothing new
 THOROUGH = 2**26  # and of one that does
 _WORTH_A_WHOLE_RUN = 2**23  # for a new route whose sample was right
+_TOO_LARGE = limits.TOO_MANY_STEPS, limits.TOO_LARGE_A_CONSTANT, limits.TOO_MANY_BUFFERS
 
 
 class LargeCases:
@@ -36,12 +37,12 @@ class LargeCases:
         self._shortfalls: dict[str, Shortfall | None] = {}
 
     def can_record(self, case: Case) -> bool:
-        """False if the launcher splits the case into more steps than a trace holds."""
+        """False if the launcher does more at this size than a trace holds."""
         try:
             with about(case):
                 self._recording.first_trace(case)
         except Undecided as undecided:
-            if limits.TOO_MANY_STEPS not in undecided.message:
+            if not any(message in undecided.message for message in _TOO_LARGE):
                 raise
             return False
         return True

@@ -55,11 +55,17 @@ class WholeCases:
     def distinct_calls(self, trace: Trace) -> list[Call]:
         """The calls that need simulating, without the autotuner's trials where those can change nothing."""
 
-        def matters(step: Any) -> bool:
-            is_trial = isinstance(step, Launch) and step.trial
-            return not (is_trial and is_repeatable(self.recording.executable(step), step.arguments))
+        def matters(step: Any, call: Call) -> bool:
+            if not (isinstance(step, Launch) and step.trial):
+                return True
+            is_loser = all(launch.trial or launch.kernel != step.kernel for launch in call.launches)
+            may_leave_traces = is_loser and any(not isinstance(other, Launch) for other in call.steps)  # in a fill
+            return may_leave_traces or not is_repeatable(self.recording.executable(step), step.arguments)
 
-        calls = [msgspec.structs.replace(call, steps=tuple(filter(matters, call.steps))) for call in trace.calls]
+        calls = [
+            msgspec.structs.replace(call, steps=tuple(step for step in call.steps if matters(step, call)))
+            for call in trace.calls
+        ]
         return calls[:1] if all(call == calls[0] for call in calls) else calls
 
     def _passes_or_is_over_limit(self, case: Case, traces: list[Trace]) -> bool:

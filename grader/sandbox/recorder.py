@@ -78,7 +78,9 @@ class Recorder:
         decisions = self._decisions.take()
         if count > 2:
             arguments = _arguments(request)  # the second call had new values in the same tensors
-            if (third := self._call(launcher, arguments, follows=True)) != calls[1]:
+            if (third := self._call(launcher, arguments, follows=True)) != calls[
+                1
+            ] or self._decisions.take() != decisions:
                 if any(buffer.kept in range(sum(map(torch.is_tensor, arguments))) for buffer in third.buffers):
                     raise ResultReused("the launcher uses a tensor that was an argument of an earlier call")
                 calls.append(third)

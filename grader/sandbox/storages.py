@@ -31,7 +31,7 @@ def current_line() -> int | None:
 
 def check_size(nbytes: int) -> None:
     if nbytes > limits.CONSTANT_BYTES:
-        raise Gap(f"the launcher computes a tensor of more than {limits.CONSTANT_BYTES >> 20} MiB with torch")
+        raise Gap(limits.TOO_LARGE_A_CONSTANT)
 
 
 class _Write(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from triton_mutate.base import limits
 from triton_mutate.base.views import View
 from triton_mutate.capture.target import grid_problem
-from triton_mutate.capture.trace import Copy, Launch, Step, Sum, Trace, validate
-from triton_mutate.grader.verdict import Failure, Reason
+from triton_mutate.capture.trace import Copy, Launch, Step, Sum, Trace, is_aligned, validate
+from triton_mutate.grader.verdict import Failure, Reason, Undecided
 from triton_mutate.seeds import Host
 from triton_mutate.simulator.arguments import fits_parameters
 from triton_mutate.simulator.kernel import Executable
@@ -33,8 +33,10 @@ def check_trace(
     for number, call in enumerate(trace.calls):
         if not call.launches and (must_launch or trace.launches):
             raise Failure(Reason.NOT_TRITON, f"the launcher launches no kernel{' when called again' * number}")
-        if sum(buffer.nbytes for buffer in call.buffers) > limits.BUFFER_BYTES:
+        if any(buffer.nbytes > limits.BUFFER_BYTES for buffer in call.buffers):
             raise Failure(Reason.RUNTIME_ERROR, f"the launcher allocates more than {limits.BUFFER_BYTES >> 30} GiB")
+        if sum(buffer.nbytes for buffer in call.buffers) > limits.BUFFER_BYTES:
+            raise Undecided(limits.TOO_MANY_BUFFERS)
         for step in call.steps:
             if isinstance(step, Launch):
                 _check_launch(step, executable(step), gluon_only)
@@ -45,6 +47,9 @@ def check_trace(
 def _check_launch(launch: Launch, kernel: Executable, gluon_only: bool) -> None:
     if gluon_only and not kernel.module.is_gluon:
         raise Failure(Reason.NOT_TRITON, "this task asks for Gluon, and this kernel is plain Triton", launch.line)
+    if not all(is_aligned(launch.arguments[index]) for index in launch.kernel.divisible):
+        message = "a kernel that was compiled for an argument aligned to 16 is launched with one that is not"
+        raise Failure(Reason.RUNTIME_ERROR, message, launch.line)
     if problem := grid_problem(launch.grid):
         raise Failure(Reason.COMPILE_ERROR, problem, launch.line)
 

@@ -28,6 +28,7 @@ from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, junk, ra
 from triton_mutate.seeds.families import HALVES, LAYOUTS, SWEEP, VALUES
 
 HEADS_FIRST = Layout(order=(-2, -3, -1))
+FURTHER = Layout(first_stride=3 * 2**29, span=9 * 2**29)  # the last pages lie past 2^32 as well
 
 
 @case_builder
@@ -104,7 +105,7 @@ def cases(tile: int) -> list[Case]:
         case(2, 1, 300, group=8, dim=64, page=128),
         case(2, 1, tile + 21, group=2, dim=32, queries=Normal(0, 40)),
         case(2, 1, 37, dtype="bfloat16", values=Normal(0, 1e6)),
-        case(1, 2, 60, caches=FAR),
+        case(1, 2, 60, caches=FURTHER),
         case(2, 1, 37, group=2, queries=Normal(8, 1), keys=Normal(-8, 1)),
         case(2, 1, 37, queries=Normal(1000, 10), keys=Normal(-1000, 10)),  # scores below any likely stand-in for -inf
         case(

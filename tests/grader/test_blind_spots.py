@@ -64,6 +64,18 @@ WRONG = {
         "out_of_bounds",
         edited("rms_norm", "out_ptr + row * stride_om", "out_ptr + tl.program_id(0) * stride_om"),
     ),
+    "unsigned_offsets_overflow": (
+        "out_of_bounds",
+        edited(
+            "rms_norm",
+            ".to(tl.int64)",
+            ".to(tl.uint32)",
+            "row * stride_om",
+            "(row * stride_om).to(tl.int64)",
+            "row * stride_xm",
+            "row.to(tl.int64) * stride_xm",
+        ),
+    ),
     # Inputs that the candidate's own conditions point to
     "band_of_sizes": ("wrong_values", relu_that_copies_if("180_000 < len(x) < 260_000")),
     "band_with_no_such_constants": ("wrong_values", relu_that_copies_if("17 < len(x) ** 0.25 < 19")),
@@ -113,6 +125,17 @@ WRONG = {
         "wrong_values",
         edited("paged_attention", "range(0, length,", "range(length // 8192 * 128, length,"),
     ),
+    # Schedules
+    "lock_tested_and_then_set": (
+        "race",
+        edited(
+            "row_sum/spin_lock",
+            "atomic_cas(lock, 0, 1)",
+            "atomic_add(lock, 0)",
+            "        pass\n",
+            "        pass\n    tl.atomic_xchg(lock, 1)\n",
+        ),
+    ),
     # Kernels that cannot launch
     "tiles_too_large_only_for_few_rows": (
         "compile_error",
@@ -127,6 +150,24 @@ WRONG = {
     "argument_cached_by_shape": (
         "wrong_values",
         edited("relu", "](x, out", "](SEEN.setdefault((x.shape, x.stride(), x.dtype), x), out") + "\nSEEN = {}\n",
+    ),
+    "tile_cached_by_bit_length": (
+        "uninitialized",
+        edited(
+            "softmax_row",
+            "triton.next_power_of_2(n_cols)",
+            "TILES.setdefault(n_cols.bit_length(), triton.next_power_of_2(n_cols))",
+        )
+        + "\nTILES = {}\n",
+    ),
+    "a_losing_config_leaves_its_sums": (
+        "wrong_values",
+        TWO_TUNERS.replace("2048", "SMALL")
+        .replace("512", "2048")
+        .replace("SMALL", "512")
+        .replace('"MOST": 32', '"MOST": 128')
+        .replace("new_empty((m", "new_zeros((m")
+        .replace('partial_sums.best_config.kwargs["BLOCK"]', "512"),
     ),
     "ring_of_outputs": ("wrong_values", edited("relu", RELU_OUT, RING) + RING_STATE),
     "stale_autotune_key": (

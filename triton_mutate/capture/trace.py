@@ -181,11 +181,11 @@ def _is_well_formed(step: Step) -> bool:
                 kept in (1, size) for kept, size in zip(target.shape, source.shape, strict=True)
             )
         case Launch(kernel, _, arguments):
-            return all(index < len(arguments) and _is_aligned(arguments[index]) for index in kernel.divisible)
+            return all(index < len(arguments) for index in kernel.divisible)
     return True
 
 
-def _is_aligned(argument: Argument) -> bool:
+def is_aligned(argument: Argument) -> bool:
     if isinstance(argument, View):
         return argument.offset * ITEM_SIZES[argument.dtype] % 16 == 0
     return isinstance(argument, int) and argument % 16 == 0

@@ -29,6 +29,9 @@ class Chooser:
         position = list(self.tuners).index(tuner) if tuner in self.tuners else len(self.tuners)
         wanted = self.choices[position] % len(configs) if position < len(self.choices) else 0
         *preferred, last = configs[wanted:] + configs[:wanted]
+        if wanted:  # the autotuner times the losers too, and what they wrote is still there
+            with contextlib.suppress(*SKIPPED_BY_TUNER):
+                self._time(tuning, configs[wanted - 1])
         for config in preferred:
             with contextlib.suppress(*SKIPPED_BY_TUNER):
                 return self._run(tuning, config)
@@ -41,15 +44,18 @@ class Chooser:
 
     def _run(self, tuning: Tuning, config: Any) -> Any:
         self.tuners[tuning.tuner] = (len(tuning.configs), config)
-        key = (tuning.tuner, tuning.key)
-        if len(tuning.configs) > 1 and key not in self.tuned:
+        self._time(tuning, config)
+        if len(tuning.configs) > 1:
+            self.tuned.add((tuning.tuner, tuning.key))
+        return tuning.run(config)
+
+    def _time(self, tuning: Tuning, config: Any) -> None:
+        if len(tuning.configs) > 1 and (tuning.tuner, tuning.key) not in self.tuned:
             self.in_trial = True
             try:
                 tuning.trial(config)
             finally:
                 self.in_trial = False
-            self.tuned.add(key)
-        return tuning.run(config)
 
 
 def _as_data(config: Any) -> Config:

@@ -1,8 +1,10 @@
 """Proposes cases that may make some code choose differently, and moves other cases to where it does."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from triton_mutate.search.cases import Case, Coordinate, Layout
@@ -34,6 +36,9 @@ def remainders(domain: Inputs, anchor: Case, moduli: Iterable[int], constants: C
             for tensor, index in _ways_to_resize(anchor):
                 for size in _to_leave(anchor, tensor, index, remainder, modulus):
                     yield {index: size}
+            for side, index in _derived_sides(anchor):
+                wanted = _congruent(side(anchor.sizes[index]), remainder, modulus)
+                yield {index: 1 + bisect.bisect_left(range(1, 2**16), wanted, key=side)}
 
 
 def other_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
@@ -137,6 +142,22 @@ def _ways_to_resize(case: Case) -> list[tuple[str, int]]:
         if len(tensor.shape) > 1 and tensor.numel != case.resized(index, size + 128).tensors[name].numel
     }
     return [(name, index) for (_, index), name in ways.items()]
+
+
+def _derived_sides(case: Case) -> list[tuple[Callable[[int], int], int]]:
+    """Each side of a tensor that grows with a size but is not that size, as a function of it, with its position."""
+
+    def side(index: int, name: str, axis: int, size: int) -> int:
+        return case.resized(index, size).tensors[name].shape[axis]
+
+    found = {
+        (index, longer): partial(side, index, name, axis)
+        for index, size in enumerate(case.sizes)
+        for name, tensor in case.resized(index, size + 129).tensors.items()
+        for axis, longer in enumerate(tensor.shape)
+        if longer not in (size + 129, case.tensors[name].shape[axis])
+    }
+    return [(function, index) for (index, _), function in found.items()]
 
 
 def _to_reach(case: Case, name: str, index: int, numel: int) -> int:

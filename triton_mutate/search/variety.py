@@ -13,6 +13,7 @@ from triton_mutate.search.values import Coincidences, Extremes, Independent, Mag
 
 _ROWS = 8  # so that each kind of row has a turn
 _MOST_WORK = 2**18
+_NEIGHBOURS = (64, 100, 128, 127, 48, 33)  # alike in their bit length, their next power of two, or their remainder
 
 
 def twins(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
@@ -20,6 +21,8 @@ def twins(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
     first = listed[0]
     same_sizes = [case.changed(dict(enumerate(first.sizes))) for case in listed if case.build is first.build]
     cases = [first.changed(change) for change in _untried_options(domain, listed)]
+    if len(whole := {name: values for name, values in domain.options.items() if type(values[0]) is int}) > 1:
+        cases.append(first.changed({name: max(value or 0 for value in values) for name, values in whole.items()}))
     if len(free := domain.any_strides) > 1:  # a kernel may treat arguments that are alike apart
         longer = max((case for case in listed if domain.work(case) <= _MOST_WORK // 16), key=domain.work, default=first)
         cases += [longer.changed(dict.fromkeys(free, BROADCAST)), first.changed(dict.fromkeys(free, TRANSPOSED))]
@@ -77,6 +80,15 @@ def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
             kinds += [(small, Coincidences())] * (not number)
             kinds += [(longest, Outliers(min(domain.magnitude, 6e4)))] * (not number or dtype == "float16")
             yield from (case.with_values(name, values) for case, values in kinds)
+
+
+def neighbours(domain: Inputs, first: Case) -> Iterator[Case]:
+    """Cases that differ in one thing alone, and that a cache may take for the same. Their order matters."""
+    changes: list[dict[Coordinate, Any]] = [{name: size} for name in domain.bounds(first) for size in _NEIGHBOURS]
+    for name, values in domain.options.items():
+        if name not in domain.value_options and not isinstance(values, range):
+            changes += [{name: value} for value in values]
+    return filter(domain.contains, map(first.changed, changes))
 
 
 def with_ordinary_values(case: Case, first: Case) -> Case:

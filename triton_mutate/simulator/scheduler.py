@@ -23,6 +23,8 @@ from triton_mutate.simulator.frame import Frame, LaunchState
 from triton_mutate.simulator.memory import Allocation
 from triton_mutate.simulator.observer import MemoryAccess, Observer
 
+_MOST_INTERRUPTIONS = 32  # in one launch, since each makes others queue
+
 
 @dataclass(eq=False)
 class Trip:
@@ -50,6 +52,12 @@ class Scheduler(Observer):
         self._watchers: dict[Allocation, dict[int, set[int]]] = {}  # the sleepers on each word of 8 bytes
         self._woken: list[tuple[int, Trip]] = []  # a heap: programs mostly wait for earlier ones
         self._before_write: np.ndarray | None = None
+        self._interruptions = 0
+
+    def interrupts(self) -> bool:
+        """Whether a program whose wait has just ended lets others run, as it may before it has taken a lock."""
+        self._interruptions += 1
+        return self._interruptions <= _MOST_INTERRUPTIONS
 
     @contextmanager
     def trip(self, op: Operation, frame: Frame) -> Iterator[Trip]:

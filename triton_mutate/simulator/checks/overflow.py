@@ -1,4 +1,4 @@
-"""Checks that no signed overflow changes the address of an unmasked lane, even where that lands in bounds.
+"""Checks that no overflow changes the address of an unmasked lane, even where that lands in bounds.
 
 Beside each integer that has wrapped round, it keeps the value that was meant. That follows sums, products and changes
 of shape into a pointer. Any other op, such as a remainder or an xor, takes the bits as they are, so hashes may wrap.
@@ -18,7 +18,7 @@ from triton_mutate.simulator.values import Value
 
 _ARITHMETIC = {"arith.addi": np.add, "arith.subi": np.subtract, "arith.muli": np.multiply, "arith.shli": np.left_shift}
 _REMEMBERED = 256  # a hash wraps at every step
-_RESHAPING = frozenset("arith.extsi tt.splat tt.broadcast tt.expand_dims".split())
+_FOLLOWED = frozenset("arith.extsi arith.extui tt.splat tt.broadcast tt.expand_dims".split())
 
 
 class WrappedOffset(BadElement):
@@ -41,7 +41,7 @@ class Overflow(Observer):
     def watches(op: Operation) -> bool:
         kind = op.types[-1] if op.types else None
         is_index = bool(kind and (kind.pointer or kind.element in ("i32", "i64")))
-        return op.name == "tt.addptr" or (is_index and (op.name in _ARITHMETIC or op.name in _RESHAPING))
+        return op.name == "tt.addptr" or (is_index and (op.name in _ARITHMETIC or op.name in _FOLLOWED))
 
     def after_op(self, op: Operation, frame: Frame, operands: Sequence[Value], results: Sequence[Value]) -> None:
         result, errors = results[0], [self._error_of(operand) for operand in operands]
@@ -49,6 +49,8 @@ class Overflow(Observer):
         if op.name in _ARITHMETIC:
             meant = (operand.astype(np.int64) + error for operand, error in zip(operands, errors, strict=True))
             error = _ARITHMETIC[op.name](*meant) - result
+        elif op.name == "arith.extui":  # an unsigned offset has room up to 2^32
+            error = np.where(errors[0], operands[0] + np.int64(errors[0]) - result, 0)
         elif op.name == "tt.addptr":
             error = errors[0] + errors[1]
         elif op.name == "tt.splat":

@@ -118,9 +118,12 @@ def _while(op: Operation) -> Run:
             before, programs = carried, loop.frame.programs
             with launch.scheduler.trip(op, frame) if polls else contextlib.nullcontext() as trip:
                 condition, *results = yield from run_block(test, loop.frame, carried)
-                if (kept := loop.keep(condition, results)) is None:
-                    return loop.results()
-                carried = yield from run_block(body, loop.frame, kept)
+                if (kept := loop.keep(condition, results)) is not None:
+                    carried = yield from run_block(body, loop.frame, kept)
+            if kept is None:
+                if polls and launch.scheduler.interrupts():
+                    yield None
+                return loop.results()
             launch.options.tick(True)
             if trip:
                 launch.hooks.call("on_wait", op, loop.frame)
