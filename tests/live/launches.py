@@ -115,6 +115,33 @@ def test_other_configs_see_memory_as_it_was_before_the_launch():
     assert (count.item(), out.tolist()) == (2, [1, 1])
 
 
+@pytest.mark.parametrize("how", ["equal values", "other values", "an index", "a mask", "a carried value"])
+def test_other_configs_find_the_faults_that_depend_on_floats(how):
+    @triton.jit
+    def kernel(x, out, HOW: tl.constexpr, BLOCK: tl.constexpr):
+        lanes = tl.arange(0, 4)
+        values = tl.exp2(tl.load(x + lanes)) * (BLOCK // 8)  # zeros, under the config that is chosen
+        if HOW == "equal values":
+            tl.store(out + lanes // (BLOCK // 4), values)
+        elif HOW == "other values":
+            tl.store(out + lanes // (BLOCK // 4), values * lanes)
+        elif HOW == "an index":
+            tl.store(out + lanes + values.to(tl.int32), values)
+        elif HOW == "a mask":
+            tl.store(out + 4 + lanes, values, mask=values > 0)
+        else:
+            total = 0.0
+            for _ in range(4):
+                if total > 0:
+                    tl.store(out - 1, total)
+                total += tl.sum(values)
+
+    if how == "equal values":
+        tuned(kernel, 4, 8)[(1,)](zeros(4), zeros(4), how)
+    else:
+        assert "BLOCK=8" in fault_of(tuned(kernel, 4, 8), (1,), zeros(4), zeros(4), how)
+
+
 def test_configs_that_read_their_warps_do_not_share_code():
     @triton.jit
     def by_warps(out, BLOCK: tl.constexpr):

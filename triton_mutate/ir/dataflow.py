@@ -23,6 +23,10 @@ class Dataflow:
                 self._read(block, scope, branches)
                 branches = [*branches, *(op for op in block.ops[-1:] if op.successors)]
 
+    def sources(self, op: Operation) -> list[Node]:
+        """What an op depends on directly. Its operands come first, in their order."""
+        return self._sources[op]
+
     def behind(self, nodes: Iterable[Node]) -> set[Node]:
         """These nodes, and all that they depend on."""
         seen: set[Node] = set()

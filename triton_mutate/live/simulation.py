@@ -194,7 +194,8 @@ class Live:
         try:
             self._resources.require_grid(launch.kernel, launch.grid)
             observers = [*watchers, *options.observers]
-            self.carry_out(launch, replace(options, prints=not self._other_config, observers=observers))
+            if not (self._other_config and self._is_clean_without_payload(launch, options)):
+                self.carry_out(launch, replace(options, prints=not self._other_config, observers=observers))
         except (KernelFault, RuntimeError) as error:
             if self._other_config:  # asked only now, since it is slow: the autotuner skips a config that is too large
                 self._resources.require_memory(launch.kernel)
@@ -207,6 +208,17 @@ class Live:
                 self.progress.end_launch()
         if not self.chooser.in_trial:
             self._count(launch)
+
+    def _is_clean_without_payload(self, launch: LiveLaunch, options: RunOptions) -> bool:
+        """The quick way to check a launch whose results nobody reads. If False, it has to run in full."""
+        if options.observers or self.carry_out is not LiveLaunch.run or not launch.is_repeatable:
+            return False
+        try:
+            watchers = [self.progress] if self.progress else []
+            launch.run(replace(options, skips_payload=True, observers=watchers))
+        except KernelFault:
+            return False
+        return True
 
     def _count(self, launch: LiveLaunch) -> None:
         if math.prod(launch.grid) and not self._other_config:

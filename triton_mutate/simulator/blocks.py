@@ -4,8 +4,10 @@ Everything that can hold a loop is a generator, which yields when its program wa
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
+
+import numpy as np
 
 from triton_mutate.base.errors import CannotSimulate, LocatedError, Unsupported
 from triton_mutate.ir.module import Block, Operation
@@ -27,7 +29,9 @@ def run_block(block: Block, frame: Frame, arguments: Sequence[Value] = ()) -> Wa
     """Run up to the block's terminator, and return the terminator's operands."""
     launch, values = frame.launch, frame.values
     if block not in launch.plans:
-        launch.plans[block] = _plan(block, launch.observers)
+        launch.plans[block] = _plan(
+            block, launch.observers, launch.kernel.payload if launch.options.skips_payload else ()
+        )
     steps, returned = launch.plans[block]
     values.update(zip(block.arguments, arguments, strict=True))
     launch.hooks.call("on_block", block, frame)
@@ -63,7 +67,7 @@ def finish(running: Waiting) -> Any:
         return stop.value
 
 
-def _plan(block: Block, observers: Sequence[Observer]) -> tuple[list[_Step], list[str]]:
+def _plan(block: Block, observers: Sequence[Observer], skipped: Container[Operation]) -> tuple[list[_Step], list[str]]:
     ops = block.ops
     last = ops[-1] if ops and ops[-1].name in _TERMINATORS else None
     returned = last.operands if last else []
@@ -71,7 +75,7 @@ def _plan(block: Block, observers: Sequence[Observer]) -> tuple[list[_Step], lis
     local = set() if last and last.name.startswith("cf.") else {name for op in ops for name in op.results}
     needed, steps = set(returned), []
     for op in reversed(ops[:-1] if last else ops):
-        run = _build(op)
+        run = _blank(op) if op in skipped else _build(op)
         inputs = op.operands + (op.fused.operands if op.fused else [])
         used = {*inputs, *op.captured}
         watchers = [number for number, observer in enumerate(observers) if observer.watches(op)]
@@ -79,6 +83,11 @@ def _plan(block: Block, observers: Sequence[Observer]) -> tuple[list[_Step], lis
         steps.append((op, inputs, run, inspect.isgeneratorfunction(run), watchers, dead))
         needed |= used
     return steps[::-1], returned
+
+
+def _blank(op: Operation) -> Run:
+    zeros = np.zeros((1,) * (len(op.types[-1].shape) + 1), op.types[-1].dtype)
+    return lambda frame, *operands: zeros
 
 
 def _build(op: Operation) -> Run:

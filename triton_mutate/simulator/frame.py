@@ -56,6 +56,9 @@ class RunOptions:
     seed: int = 0  # of the choices that Triton leaves open
     prints: bool = False
     exact_products: bool = False  # `tl.dot` adds up in fp64, and rounds once
+    # The stored floats are not worked out. If no memory is both read and written, that misses no fault, but a race may
+    # be one between equal values.
+    skips_payload: bool = False
     only: Sequence[int] | None = None  # some of the programs, with no check for races
     trips: Callable[[int], Sequence[int]] | None = None  # which of its trips a `for` loop runs, if it carries no value
     relocations: Sequence[tuple[int, int, int]] = ()  # a real address, a length, and the simulator's address for it

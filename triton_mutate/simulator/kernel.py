@@ -11,6 +11,7 @@ import numpy as np
 from triton_mutate.ir.concurrency import Concurrency
 from triton_mutate.ir.memory_effects import ANYWHERE, USES, Use, parameter_uses
 from triton_mutate.ir.module import Block, Function, Module, Operation, walk
+from triton_mutate.ir.payload import payload_ops
 from triton_mutate.ir.reader import read_module
 from triton_mutate.simulator import ops
 from triton_mutate.simulator.blocks import finish, run_block
@@ -29,7 +30,7 @@ _BATCH_LANES = 2**17  # how much of the grid runs at once: enough to hide Python
 class Executable:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self._plans: dict[tuple[type, ...], dict[Block, Any]] = {}  # by the kinds of observer
+        self._plans: dict[tuple[Any, ...], dict[Block, Any]] = {}  # by what is skipped, and the kinds of observer
         self.concurrency = Concurrency(module)
         self.synchronizes = self.concurrency.synchronizes
         self.waits, self.polls = self.concurrency.waits, self.concurrency.polls
@@ -47,6 +48,10 @@ class Executable:
         for op in self.module.ops:
             taken[op.name == "tt.reduce" and len(op.operands) == len(op.types[0].shape) == 1].update(op.operands)
         return taken[True] - taken[False]
+
+    @cached_property
+    def payload(self) -> frozenset[Operation]:
+        return payload_ops(self.module)
 
     def _uses(self, arguments: Sequence[Value], allocations: dict[int, Allocation]) -> dict[Allocation, Use]:
         """How a launch may use each allocation."""
@@ -89,7 +94,7 @@ class Executable:
         """
         uses = self._uses(arguments, allocations) if options.only is None and options.checks else {}
         run = partial(self._run, grid, arguments, allocations, uses)
-        if not self.stores_products:
+        if not self.stores_products or options.skips_payload:
             return run(options)
         if all(use.is_repeatable for use in uses.values()):
             try:
@@ -113,7 +118,7 @@ class Executable:
         observers = [*(check() for check in (all_checks() if options.checks else ())), *options.observers]
         scheduler = Scheduler()
         observers += [scheduler] if self.waits else []
-        plans = self._plans.setdefault(tuple(map(type, observers)), {})
+        plans = self._plans.setdefault((options.skips_payload, *map(type, observers)), {})
         most_iterations = 10_000 + 2 * (elements + min(count, resident))
         state = LaunchState(
             self, grid, allocations, uses, most_iterations, options, observers, Hooks(observers), plans, scheduler

@@ -229,6 +229,7 @@ class Races(Check):
         if lost.any():
             values = bits(stored).reshape(-1)
             differ = values[stamps.reshape(-1).searchsorted(winners[lost])] != values[lost.reshape(-1)]
+            differ |= self._launch.options.skips_payload
             if differ.any():
                 index = differ.argmax()
                 element = access.active.elements()[lost][index]
@@ -248,4 +249,4 @@ class Races(Check):
 def _changes(access: MemoryAccess) -> np.ndarray:
     """Which lanes of a store change their element. Storing what is there already does the same in any order."""
     assert access.stored is not None
-    return bits(access.contents()) != bits(access.stored)
+    return (bits(access.contents()) != bits(access.stored)) | access.frame.launch.options.skips_payload
