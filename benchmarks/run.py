@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-BENCHMARKS = ["launches", "cold", "throughput", "detection", "suite", "scaling", "soak"]
+BENCHMARKS = ["launches", "cold", "throughput", "detection", "suite", "scaling", "soak", "debugger_speed"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,8 +15,10 @@ from triton_mutate.base import debug_log, limits
 from triton_mutate.base.errors import UsageError
 from triton_mutate.capture.target import DEFAULT_TARGET
 from triton_mutate.grader.checks.untouched import has_same_code, has_same_launches
+from triton_mutate.grader.feedback.debugging import Debugging, nan_origin, open_debugger
 from triton_mutate.grader.feedback.diagnosis import Diagnosis, diagnose
 from triton_mutate.grader.feedback.explanation import Compiled, explain
+from triton_mutate.grader.feedback.reruns import Reruns
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.formats.workloads import Workloads
 from triton_mutate.grader.gpu.device import Timer, choose_gpu
@@ -29,6 +31,7 @@ from triton_mutate.grader.sandbox.workers import ForkServer
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.stages import Stages
 from triton_mutate.grader.verdict import Outcome, Reason, Stop, Task, Verdict
+from triton_mutate.ir.marks import NOT_ON_A_GPU, Marking
 from triton_mutate.seeds import Op
 
 Progress = Callable[[float], None]  # takes the share of the work that is done
@@ -46,6 +49,10 @@ class Result:
     compiled: tuple[Compiled, ...] = ()
     unexplained: str | None = None  # why `compiled` lacks a side
     skipped: dict[str, int] | None = None  # if workloads were given, how many were left out, by why
+    otherwise: Verdict | None = (
+        None  # if it fails for a `breakpoint()` or a bare `print`: how it does with those allowed
+    )
+    debugging: Debugging | None = None
 
     def to_json(self, explain: bool = False) -> dict[str, Any]:
         row = self.verdict.to_json() | ({} if self.skipped is None else {"skipped": self.skipped})
@@ -62,6 +69,8 @@ class Extras:
     diagnose: bool = False
     explain: bool = False
     workloads: Workloads | None = None  # to time on, in place of the op's own shapes
+    debug: bool = False
+    against: bytes | None = None  # another source, to debug on the same input
 
 
 class Grader:
@@ -150,11 +159,26 @@ class Grader:
             result = Result(verdict, correctness.cases_passed, correctness.digest.hexdigest(), self.target.name)
             if extras.workloads:
                 result = replace(result, skipped=extras.workloads.skipped)
-            if extras.diagnose and failure:
-                result = replace(result, diagnosis=diagnose(candidate.source, op.spec, recording, deadline, failure))
+            if (extras.diagnose or extras.debug) and verdict.message in NOT_ON_A_GPU.values():
+                recording = stack.enter_context(recording.afresh(Marking.REQUESTED))
+                otherwise, failure = Stages(candidate, recording, seed, None, deadline, progress, None).run()
+                result = replace(result, otherwise=otherwise)
+            result = self._looked_into(result, Reruns(op.spec, recording, deadline, failure), op, extras, stack)
             if extras.explain:
                 deadline.extend(self.settings.timeout)
                 result = _explained(result, op, recording, seed().recording)
+        return result
+
+    def _looked_into(self, result: Result, reruns: Reruns, op: Op, extras: Extras, stack: ExitStack) -> Result:
+        reruns.deadline.extend(self.settings.timeout - reruns.deadline.remaining)
+        if origin := nan_origin(reruns):
+            side = "otherwise" if result.otherwise else "verdict"
+            result = replace(result, **{side: replace(getattr(result, side), nan_origin=origin)})
+        if extras.diagnose:
+            result = replace(result, diagnosis=diagnose(reruns, shows_prints=bool(result.otherwise)))
+        if extras.debug:
+            other = extras.against and stack.enter_context(self.record(extras.against, op, reruns.deadline))
+            result = replace(result, debugging=open_debugger(reruns, other or None))
         return result
 
 

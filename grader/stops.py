@@ -16,7 +16,7 @@ def as_stop() -> Iterator[None]:
     try:
         yield
     except KernelFault as fault:
-        raise Failure(Reason(fault.finding.kind), describe(fault.finding), fault.line) from None
+        raise Failure(Reason(fault.finding.kind), describe(fault.finding), fault.line, fault.finding) from None
     except CannotSimulate as gap:
         raise (NeedsGpu if isinstance(gap, Unsupported) else Undecided)(gap.message, gap.line) from None
 

@@ -1,11 +1,15 @@
 """The outcomes of grading, and the exceptions that carry them out of each stage."""
 
 import enum
+import math
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from triton_mutate.base.errors import LocatedError
 from triton_mutate.capture.trace import Configs
+
+if TYPE_CHECKING:  # the commands import this file before NumPy
+    from triton_mutate.simulator.faults import Finding
 
 
 class Task(enum.StrEnum):
@@ -13,6 +17,7 @@ class Task(enum.StrEnum):
     OPTIMIZE = "optimize"
     RECOMPILE = "recompile"
     PORT = "port"
+    WRITE = "write"
 
     @property
     def needs_gpu(self) -> bool:
@@ -21,7 +26,7 @@ class Task(enum.StrEnum):
     @property
     def speed_limit(self) -> float:
         """The largest ratio of the candidate's time to the seed's that passes."""
-        return 1.05 if self.needs_gpu else 1.25
+        return math.inf if self is Task.WRITE else 1.05 if self.needs_gpu else 1.25
 
 
 class Outcome(enum.StrEnum):
@@ -67,9 +72,10 @@ class Stop(LocatedError):
 class Failure(Stop):
     """The candidate is at fault."""
 
-    def __init__(self, reason: Reason, message: str, line: int | None = None) -> None:
+    def __init__(self, reason: Reason, message: str, line: int | None = None, finding: "Finding | None" = None) -> None:
         super().__init__(message, line)
-        self.reason = reason
+        self.reason, self.finding = reason, finding
+        self.draw: tuple[Any, Any, int] | None = None  # of a case that ran whole: the call, the problem and the seed
 
 
 class Undecided(Stop):
@@ -109,6 +115,7 @@ class Verdict:
     correct: bool = False  # it is right on every case, whatever its speed
     untouched: bool = False  # it is the exercise as it was handed out
     note: str | None = None  # set if the op has changed since the exercise was made
+    nan_origin: str | None = None  # where a NaN or an infinity in the output was made
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -9,7 +9,7 @@ from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.batch.stream import Item, Label
 from triton_mutate.grader.batch.submissions import Submissions
 from triton_mutate.grader.formats.assignments import read_assignments
-from triton_mutate.grader.formats.candidate import of_exercise, read_candidate, read_source
+from triton_mutate.grader.formats.candidate import Candidate, of_exercise, read_candidate, read_source
 from triton_mutate.grader.formats.known_ops import find_op
 from triton_mutate.grader.formats.manifest import find_entry
 from triton_mutate.grader.formats.owners import GRADESCOPE_METADATA, find_student, gradescopes_student
@@ -94,3 +94,13 @@ class Inputs:
             return Item(label, read_candidate(file, self._op))
         except UsageError as error:
             return Item(label, problem=str(error))
+
+
+def one_candidate(file: Path, op: str | None = None) -> Candidate:
+    """Finds its op and its task as `grade` does. An exercise's folder stands for its file."""
+    items = list(Inputs([file], op)) if not is_replies(file) else []
+    if len(items) != 1:
+        raise UsageError(f"{file} is not one Python file")
+    if not items[0].candidate:
+        raise UsageError(items[0].problem)
+    return items[0].candidate

@@ -12,30 +12,16 @@ from triton_mutate.ir.dtypes import convert, is_float, widen
 from triton_mutate.search.cases import Tensor
 from triton_mutate.search.drawing import as_dtype, draw
 from triton_mutate.search.values import Independent, Normal
+from triton_mutate.simulator.views import locate, offsets_of
 
 _PERIOD = 65521  # a prime, so no offset that is wrong by a power of two or a stride finds the right value
 _MOST_DRAWN = 2**23
-
-
-def locate(view: View, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For offsets into a buffer: the index of each in a view, with a row for each axis, and which are in the view."""
-    rest, index = offsets - view.offset, np.zeros((len(view.shape), len(offsets)), np.int64)
-    inside = rest >= 0
-    for axis in sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis]):
-        if view.distinct_shape[axis] > 1:
-            index[axis], rest = np.divmod(rest, view.strides[axis])
-            inside &= index[axis] < view.shape[axis]
-    return index, inside & (rest == 0)
 
 
 def distinct(parts: Sequence[np.ndarray]) -> np.ndarray:
     """The offsets in order, each once. They come in runs, on which this is far faster than `np.unique`."""
     offsets = np.sort(np.concatenate([np.empty(0, np.int64), *parts]), kind="stable")
     return offsets[np.diff(offsets, prepend=-1) != 0]
-
-
-def offsets_of(view: View, index: np.ndarray) -> np.ndarray:
-    return view.offset + np.array(view.strides, np.int64) @ index
 
 
 def can_locate(view: View) -> bool:

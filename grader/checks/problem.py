@@ -10,13 +10,13 @@ import numpy as np
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.views import View
 from triton_mutate.grader.checks.comparison import Reference, extent
-from triton_mutate.grader.checks.lazy_memory import History, LazyTensor, Unknown, can_locate, locate, offsets_of
+from triton_mutate.grader.checks.lazy_memory import History, LazyTensor, Unknown, can_locate
 from triton_mutate.grader.verdict import Failure, Reason
 from triton_mutate.ir.dtypes import is_float, widen
 from triton_mutate.search.drawing import draw, input_views
 from triton_mutate.seeds import Case, Expected, Spec
 from triton_mutate.simulator.memory import Allocation
-from triton_mutate.simulator.views import array_of, flags_of, input_allocation
+from triton_mutate.simulator.views import array_of, flags_of, input_allocation, locate, offsets_of
 
 _RANDOM_LINES = 2
 _TERMS_PER_LINE = 2**15  # how much the reference may read for one line of a large output

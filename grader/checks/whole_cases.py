@@ -93,8 +93,12 @@ class WholeCases:
 
     def _replay(self, calls: list[Call], problems: list[Problem]) -> None:
         def run(number: int, earlier: Sequence[Allocation] = ()) -> list[Allocation]:
-            memory = self._replayer.replay(calls[number], problems[number].inputs, earlier)
-            problems[number].check(calls[number].outputs, memory)
+            try:
+                memory = self._replayer.replay(calls[number], problems[number].inputs, earlier)
+                problems[number].check(calls[number].outputs, memory)
+            except Failure as failure:
+                failure.draw = calls[number], problems[number], self.simulation.seed if self.simulation else 0
+                raise
             return memory
 
         try:

@@ -77,6 +77,6 @@ def _by_value(got: np.ndarray, expected: np.ndarray) -> str | None:
         return "each wrong value is zero"
     with np.errstate(all="ignore"):
         ratios = got / expected
-    typical = float(np.median(ratios))
-    is_scaled = abs(typical - 1) > 0.05 and bool((abs(ratios - typical) <= 0.02 * abs(typical)).all())
+        typical = float(np.median(ratios))
+        is_scaled = abs(typical - 1) > 0.05 and bool((abs(ratios - typical) <= 0.02 * abs(typical)).all())
     return f"each wrong value is {typical:.3g}× the right one" if is_scaled else None

@@ -11,6 +11,7 @@ from triton_mutate.base.views import Count, Record, View
 from triton_mutate.capture.target import Target
 from triton_mutate.capture.trace import Configs, Kernel, Line, Options, Text, Trace, bounded
 from triton_mutate.grader.verdict import Reason
+from triton_mutate.ir.marks import Marking
 
 HEADER = struct.Struct("<I")  # the length of the message that follows
 CANDIDATE_FILE = "candidate.py"  # what a candidate's source is called in the sandbox, whatever its real name
@@ -49,6 +50,7 @@ class Load(Record, frozen=True):
     source: bytes
     launcher: str
     target: Target
+    marking: Marking = Marking.NONE  # with any other, what the launcher prints is sent too
 
 
 class OverLimit(Record, frozen=True):
@@ -70,6 +72,12 @@ class Invoke(Record, frozen=True):
 
 class Done(Record, frozen=True):
     pass
+
+
+class Printed(Record, frozen=True):
+    """What the launcher printed in its first call. It comes before `Done` or a `Refusal`."""
+
+    text: Text
 
 
 class Refusal(Record, frozen=True):
@@ -120,7 +128,7 @@ class Built(Record, frozen=True):
     listings: dict[str, str]
 
 
-RecorderReply = Trace | Done | Refusal
+RecorderReply = Trace | Printed | Done | Refusal
 CompilerReply = Verified | Built | Refusal
 
 

@@ -14,14 +14,17 @@ from triton_mutate.capture.cuda import Gap, pretend_gpu
 from triton_mutate.capture.trace import Call, Kernel, Launch, Trace, bounded
 from triton_mutate.capture.triton_api.branches import watch_branches
 from triton_mutate.capture.triton_api.launches import Tuning
+from triton_mutate.capture.triton_api.marking import set_marking
 from triton_mutate.capture.tuning import Chooser, other_choices
 from triton_mutate.grader.sandbox.decisions import Decisions, instrument
 from triton_mutate.grader.sandbox.loader import load_module
+from triton_mutate.grader.sandbox.prints import Prints
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Done, Invoke, Load, OverLimit, Refusal
 from triton_mutate.grader.sandbox.refusals import refusal_for
 from triton_mutate.grader.sandbox.results import ResultReused, Results
 from triton_mutate.grader.sandbox.tensors import NotTriton, Tape, ValuelessTensors, current_line
 from triton_mutate.grader.verdict import Reason
+from triton_mutate.ir.marks import Marking
 
 REQUESTS = Load | Invoke
 _CALLS_ROUND_A_RING = 256
@@ -32,12 +35,15 @@ def serve(requests: Iterator[Any]) -> Iterator[Record]:
     for request in requests:
         try:
             yield from recorder.traces(request)
+            yield from recorder.printed.take()
             yield Done()
         except GeneratorExit:
             raise
         except ResultReused as reused:
+            yield from recorder.printed.take()
             yield Refusal.of(Reason.WRONG_VALUES, str(reused), None, recorder.chooser.chosen)
         except BaseException as error:
+            yield from recorder.printed.take()
             yield refusal_for(error, recorder.chooser.chosen)
 
 
@@ -53,7 +59,9 @@ class Recorder:
         self._tuners_caches: dict[Any, list[Any]] = {}
         self._results = Results()
         self._decisions = Decisions()
+        self.printed = Prints(wanted=load.marking is not Marking.NONE)
         watch_branches(CANDIDATE_FILE, self._decisions.in_front_end)
+        set_marking(load.marking)
         pretend_gpu(load.target, self, self._tensors)
         torch_api.call_custom_ops_directly()
 
@@ -72,7 +80,8 @@ class Recorder:
         launcher = self._launcher or self._import()
         self.chooser = Chooser(choices, self._tuners_caches)
         arguments = _arguments(request)
-        calls = [self._call(launcher, arguments, follows=False)]
+        with self.printed.listening():
+            calls = [self._call(launcher, arguments, follows=False)]
         self._decisions.take()  # those of a first call say what is in a cache, more than what the arguments are
         calls.append(self._call(launcher, arguments, follows=True))
         decisions = self._decisions.take()

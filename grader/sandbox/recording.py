@@ -13,12 +13,24 @@ from triton_mutate.base import limits
 from triton_mutate.capture.target import MAX_THREADS, TENSOR_MEMORY_COLUMNS, Target
 from triton_mutate.capture.trace import Call, Copy, Kernel, Launch, Sum, Trace
 from triton_mutate.grader.sandbox.deadline import Deadline
-from triton_mutate.grader.sandbox.protocol import Build, Built, Depth, Done, Invoke, Load, OverLimit, Refusal, Verify
+from triton_mutate.grader.sandbox.protocol import (
+    Build,
+    Built,
+    Depth,
+    Done,
+    Invoke,
+    Load,
+    OverLimit,
+    Printed,
+    Refusal,
+    Verify,
+)
 from triton_mutate.grader.sandbox.toolchain import Toolchain
 from triton_mutate.grader.sandbox.trace_rules import check_trace
 from triton_mutate.grader.sandbox.workers import ForkServer, Worker, WorkerLost
 from triton_mutate.grader.stops import as_stop
 from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
+from triton_mutate.ir.marks import Marking
 from triton_mutate.ir.module import Module
 from triton_mutate.search import constants
 from triton_mutate.search.constants import Constants
@@ -50,6 +62,7 @@ class Recording:
         self.source, self.gluon_only = source, False
         self._toolchain, self._spec, self.target, self._deadline = toolchain, spec, target, deadline
         self._fork_server, self._load = fork_server, Load(source, spec.launcher, target)
+        self.printed = ""  # by the launcher, for the latest case; only with marks
         self._recorder: Worker | None = None
         self._over_limit: tuple[OverLimit, ...] = ()
         self._asked: deque[Invoke] = deque()
@@ -81,10 +94,11 @@ class Recording:
         """Take over what an earlier recording of the same source found."""
         self._answers.update(recorded)
 
-    def afresh(self) -> "Recording":
+    def afresh(self, marking: Marking | None = None) -> "Recording":
         """The same source in a new recorder, whose launcher has never been called."""
         fresh = Recording(self._fork_server, self._toolchain, self.source, self._spec, self.target, self._deadline)
         fresh._over_limit = self._over_limit
+        fresh._load = msgspec.structs.replace(self._load, marking=marking or self._load.marking)
         return fresh
 
     def ahead(self, cases: Sequence[Case], choices: tuple[int, ...] | None = None) -> Iterator[Case]:
@@ -212,6 +226,7 @@ class Recording:
 
     def _receive(self) -> list[Trace] | Stop:
         traces: list[Trace] = []
+        printed = False
         while len(traces) <= limits.CONFIGS:
             try:
                 reply = self._worker.receive(self._deadline, "the candidate's Python")
@@ -221,6 +236,8 @@ class Recording:
                 traces.append(reply)
                 for launch in reply.launches:
                     self._toolchain.start(Verify(launch.kernel.ir, self.target))
+            elif isinstance(reply, Printed) and not printed:
+                self.printed, printed = reply.text, True
             elif isinstance(reply, Refusal) and reply.reason in _RECORDERS_REASONS:
                 stop = (
                     Failure(reply.reason, reply.message, reply.line)

@@ -221,7 +221,7 @@ class Leader:
             return False
         mutated = replace(mutated, executable=before.executable).with_copies(mutated.written | before.written)
         try:
-            self._run_as(number, mutated, replace(options, prints=False))
+            self._run_as(number, mutated, options)
         except Exception as raised:
             error = raised
         is_same = not error and all(

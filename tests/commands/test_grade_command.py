@@ -24,7 +24,7 @@ def test_a_pass(tmp_path):
     assert (row["file"], row["op"], row["verdict"], row["reason"]) == ("fix.py", "relu", "pass", None)
 
 
-def test_a_failure_shows_the_case_the_line_and_a_command_that_repeats_it(tmp_path):
+def test_a_failure_shows_the_case_the_line_and_a_command_that_debugs_it(tmp_path):
     result = grade(tmp_path, WRONG, name="my fix é.py")
     assert result.returncode == 1
     for part in (
@@ -36,7 +36,7 @@ def test_a_failure_shows_the_case_the_line_and_a_command_that_repeats_it(tmp_pat
     ):
         assert part in result.stdout
     again = shlex.split(result.stdout.partition("reproduce")[2])
-    assert run(*again, cwd=tmp_path).stdout == result.stdout
+    assert "Why: program 0, lane 2, reads offset 2" in run(*again, cwd=tmp_path).stdout
 
 
 def test_a_speed_task_is_unverified_with_no_gpu_but_a_wrong_answer_to_one_fails(tmp_path):

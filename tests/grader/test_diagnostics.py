@@ -7,6 +7,7 @@ import pytest
 from support import ROOT, command, edited, generate, grade_all, rows, run, source_of, through_shared_memory
 
 from triton_mutate.base.errors import UsageError
+from triton_mutate.grader.feedback.advice import Cause
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.formats.workloads import read_workloads
 from triton_mutate.grader.grade import Extras, Grader
@@ -52,6 +53,32 @@ def test_maps_patterns_and_smaller_cases(grader, op, source, pattern, symbols, s
     assert pattern in diagnosis.pattern if pattern else diagnosis.pattern is None
     assert set("".join(diagnosis.map[:-1])) == set(symbols)
     assert smallest in diagnosis.smallest
+
+
+ROWS_AS_IF_DENSE = edited(
+    "softmax_row", "torch.empty((n_rows, n_cols), dtype=x.dtype, device=x.device)", "torch.empty_like(x)"
+)
+NARROW_PROJECTION = edited("layer_norm_backward", "tl.sum(x_hat * scaled,", "tl.sum((x_hat * scaled).to(tl.float16),")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("op", "source", "cause"),
+    [
+        ("softmax_row", ROWS_AS_IF_DENSE, Cause.STRIDES),
+        ("layer_norm_backward", NARROW_PROJECTION, Cause.PRECISION),
+        ("rms_norm", edited("rms_norm", ".to(tl.float32)", ""), Cause.PRECISION),
+        ("relu", UNMASKED, Cause.EDGES),
+        ("relu", OVERLAPPING, Cause.SAME_ADDRESS),
+        ("vector_add", edited("vector_add", "x + y, mask", "x - y, mask"), None),
+    ],
+    ids=lambda value: "" if value and "\n" in value else None,
+)
+def test_advice_fits_the_fault_or_there_is_none(grader, op, source, cause):
+    candidate = Candidate(source.encode(), load_op(op), Task.DEBUG)
+    diagnosis = grader.grade(candidate, extras=Extras(diagnose=True)).diagnosis
+    assert (diagnosis.advice and diagnosis.advice.cause) == cause
+    assert "grows with" not in (diagnosis.pattern or "")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
@@ -17,18 +18,20 @@ _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red", Outcome.UNVERIFIED: "yel
 _MAP_STYLES = {r"\.+": "green", "x+": "bold red", r"\?+": "bold yellow", "2+": "bold magenta"}
 _INDENT = 12
 _WORST_SHAPES = 5
-_ADVICE = {
-    Reason.WRONG_VALUES: "See where the wrong elements lie. The last tile points at masks, later tiles at offsets.",
-    Reason.IMPRECISE: "Follow the dtype of each value from the load to the store. Sums belong in fp32.",
-    Reason.OUT_OF_BOUNDS: "Compare this access's mask and offsets with the tensor's shape and strides.",
-    Reason.RACE: "Give each element one writer, or use an atomic.",
-    Reason.UNINITIALIZED: "Check that the grid and the masks cover every element, and that sums start at zero.",
-    Reason.INPUT_MODIFIED: "Write the result to a new tensor.",
+_ADVICE = {  # what holds whatever the fault is; the rest comes from the diagnosis
+    Reason.INPUT_MODIFIED: "Inputs must stay as they are. See which tensor the launcher passes for this pointer.",
     Reason.NOT_TRITON: "The exercise's README says what the launcher may do with torch.",
-    Reason.TIMEOUT: "Look for a loop whose condition never changes.",
     Reason.RECOMPILES: "Look at which sizes are `tl.constexpr`, are specialized on, or are in the autotune key.",
-    Reason.TOO_SLOW: "Look at the tile sizes, `num_warps` and `num_stages`. The case above is the one that lags most.",
+    Reason.TOO_SLOW: "The case above is the one that lags most. `--explain` shows what the compiler made of it.",
 }
+
+
+@dataclass(frozen=True)
+class Commands:
+    """That look further into one file's failure."""
+
+    debug: str
+    script: str
 
 
 def _label(text: str) -> Text:
@@ -49,20 +52,20 @@ class Display:
             self.row("note", verdict.note)
 
     def result(
-        self, result: Result, name: str, source: bytes, command: str | None = None, explain: bool = False
+        self, result: Result, name: str, source: bytes, commands: Commands | None = None, explain: bool = False
     ) -> None:
-        verdict, diagnosis, lines = result.verdict, result.diagnosis, source.splitlines()
-        self._heading(verdict, name, f" ({verdict.op})")
-        self.row("what", verdict.message)
-        if verdict.line and verdict.line <= len(lines):
-            self.row(f"line {verdict.line}", lines[verdict.line - 1].decode(errors="replace").strip()[:500])
+        diagnosis = result.diagnosis
+        verdict = self._opening(result, name, source)
+        self._facts(verdict, source)
+        self.row("origin", verdict.nan_origin)
         self.row("case", verdict.case)
         self.row("config", verdict.config)
-        self.row("note", verdict.note)
+        self.row("note", result.verdict.note)
         if diagnosis:
             self._map(diagnosis.map)
             self.row("pattern", diagnosis.pattern)
             self.row("smallest", diagnosis.smallest)
+            self._printed(diagnosis.printed)
         if verdict.speed and result.skipped is not None:
             shapes = sorted(verdict.speed.shapes, key=lambda shape: shape.seed_us / shape.candidate_us)
             self.row("shapes", f"{len(shapes)} timed; the geometric mean is {verdict.speed.ratio:.3f}× the seed's time")
@@ -73,11 +76,23 @@ class Display:
             self.row("worst", "\n".join(worst))
         self.row("skipped", ", ".join(f"{count} {why}" for why, count in (result.skipped or {}).items()))
         if verdict.reason:
-            self.row("next", _ADVICE.get(verdict.reason))
-        if verdict.reason and command:
-            self.console.print(_label("reproduce"), Text(printable(command)))
+            self.row("next", diagnosis.advice.text if diagnosis and diagnosis.advice else _ADVICE.get(verdict.reason))
+        if commands and diagnosis and diagnosis.script:
+            self.console.print(_label("script"), Text(printable(commands.script)))
+        if commands and diagnosis and diagnosis.has_run:
+            self.console.print(_label("reproduce"), Text(printable(commands.debug)))
         if explain:
             self._compiled(result)
+
+    def before_debugging(self, result: Result, name: str, source: bytes) -> None:
+        """What the debugger's own text does not say."""
+        verdict, found = self._opening(result, name, source), result.debugging
+        debugger = found.debugger if found else None
+        if not (debugger and debugger.about["failure"]):
+            self._facts(verdict, source)
+        self.row("case", debugger.title if debugger else verdict.case)
+        self.row("config", verdict.config)
+        self._printed(found.printed if found else ())
 
     def summary(self, marks: Sequence[Mark], kept_in: Sequence[Path]) -> None:
         def counts(marks: Sequence[Mark]) -> list[int]:
@@ -93,6 +108,29 @@ class Display:
         width = max(self.console.width - _INDENT, 40)
         if lines := [part for line in printable(text or "").split("\n") for part in textwrap.wrap(line, width)]:
             self.console.print(_label(label), Text(("\n" + " " * _INDENT).join(lines)))
+
+    def _opening(self, result: Result, name: str, source: bytes) -> Verdict:
+        """Returns the verdict to go on with: for a file with a `breakpoint()` or a bare `print`, that on the rest."""
+        self._heading(result.verdict, name, f" ({result.verdict.op})")
+        if not result.otherwise:
+            return result.verdict
+        self._facts(result.verdict, source)
+        self.row("otherwise", result.otherwise.reason or "nothing wrong was found")
+        return result.otherwise
+
+    def _facts(self, verdict: Verdict, source: bytes) -> None:
+        self.row("what", verdict.message)
+        if verdict.line and verdict.line <= len(lines := source.splitlines()):
+            self.row(f"line {verdict.line}", lines[verdict.line - 1].decode(errors="replace").strip()[:500])
+
+    def _printed(self, lines: Sequence[str]) -> None:
+        """Each behind a bar, so that none can pass for a line of the verdict."""
+        width = max(self.console.width - _INDENT - 2, 40)
+        rows = [
+            line[start : start + width] for line in map(str.expandtabs, lines) for start in range(0, len(line), width)
+        ]
+        for number, row in enumerate(rows):
+            self.console.print(_label("" if number else "printed"), Text(f"| {printable(row)}"))
 
     def _heading(self, verdict: Verdict, name: str, rest: str) -> None:
         title = Text(

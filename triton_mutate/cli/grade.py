@@ -18,13 +18,15 @@ from triton_mutate.cli import options, terminal
 from triton_mutate.grader.formats.paths import files_of, is_replies, is_submission, is_verdicts, verdicts_of
 from triton_mutate.grader.formats.reports import REPORTS, check_report, without_score, write_report
 from triton_mutate.grader.sandbox.workers import ForkServer
-from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import Outcome, Task
 
 if TYPE_CHECKING:
+    from triton_mutate.cli.display import Commands
     from triton_mutate.grader.batch.inputs import Inputs
     from triton_mutate.grader.batch.stream import Item, Label
     from triton_mutate.grader.grade import Result
+    from triton_mutate.seeds import Op
 
 _WORST_FIRST = (4, 2, 1, 3, 0)
 _WORTH_A_POOL = 6  # files; each of a pool's workers has to import torch first
@@ -215,8 +217,8 @@ class _Printer:
         if self._as_json and (not item.problem or item.label.row):
             terminal.print_json({**item.label.to_json(), **result.to_json(self._explain)})
         elif item.candidate and not self._briefly and (self._explain or not item.label.student):
-            command = _command(name, self._inputs, self._settings)
-            self.display.result(result, name, item.candidate.source, command, self._explain)
+            commands = _commands(name, item.candidate.op, self._inputs, self._settings)
+            self.display.result(result, name, item.candidate.source, commands, self._explain)
         elif not item.problem:
             self.display.line(result.verdict, name)
 
@@ -250,14 +252,14 @@ def _one_by_one(
                 click.echo(printable(said), err=True)
 
 
-def _command(file: str, inputs: "Inputs", settings: Settings) -> str:
-    """The command that gives this verdict again. The same file always gets the same inputs."""
+def _commands(file: str, op: "Op", inputs: "Inputs", settings: Settings) -> "Commands":
+    """The same file always gets the same inputs, so these meet the same failure."""
+    from triton_mutate.cli.display import Commands
+
     given = {
-        "--op": inputs.op,
-        "--task": inputs.task,
-        "--exercises": inputs.key,
-        "--device": settings.device is not Device.AUTO and settings.device,
+        "--op": inputs.op or (inputs.key and (op.name if op.built_in else op.folder)),
         "--target": settings.target and settings.target.name,
     }
-    words = [str(word) for option, value in given.items() if value for word in (option, value)]
-    return shlex.join(["grade", file, *words, *["--trusted"] * settings.trusted])
+    words = [file, *(str(word) for option, value in given.items() if value for word in (option, value))]
+    words += ["--trusted"] * settings.trusted
+    return Commands(shlex.join(["mutate", "debug", *words]), shlex.join(["grade", *words, "--repro", "repro.py"]))

@@ -3,7 +3,7 @@
 import click
 
 from triton_mutate.cli import options
-from triton_mutate.cli.commands import catalogue, check, datasets, generate, learn, run, suite
+from triton_mutate.cli.commands import catalogue, check, datasets, debug, generate, learn, run, suite
 
 
 @click.group(
@@ -14,6 +14,7 @@ from triton_mutate.cli.commands import catalogue, check, datasets, generate, lea
         catalogue.ops,
         catalogue.faults,
         run.run,
+        debug.debug,
         suite.scan,
         suite.test,
         check.check,

@@ -5,6 +5,7 @@ import math
 import os
 import threading
 import time
+from collections.abc import Iterator
 
 from triton_mutate.base.text import printable
 from triton_mutate.ir.module import Block
@@ -30,6 +31,13 @@ class Progress(Observer):
     def end_launch(self) -> None:
         self._running: tuple[str, int] | None = None
         self._program = 0
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a person is at a prompt."""
+        self._started = math.inf
+        yield
+        self._started = time.monotonic()
 
     def stop(self) -> None:
         self._stopped.set()

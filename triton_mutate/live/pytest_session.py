@@ -3,8 +3,10 @@
 Each report carries what was checked since the last one, so the account adds up under pytest-xdist too.
 """
 
+import contextlib
 import gc
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -18,6 +20,16 @@ from triton_mutate.live.account import Account
 from triton_mutate.live.session import Session
 
 
+@contextlib.contextmanager
+def _uncaptured(config: pytest.Config) -> Iterator[None]:
+    capture: Any = config.pluginmanager.getplugin("capturemanager")
+    with contextlib.ExitStack() as stack:
+        if capture:
+            capture.suspend(in_=True)
+            stack.callback(capture.resume)
+        yield
+
+
 class SimulatedTests:
     def __init__(self, session: Session, config: pytest.Config) -> None:
         self._session, self._live = session, session.live
@@ -27,6 +39,10 @@ class SimulatedTests:
         self._is_worker = hasattr(config, "workerinput")
         self._progress = session.show_progress()
         self._progress.begin("collecting")
+        if watcher := self._live.watcher:
+            watcher.stops_at_faults = config.option.usepdb
+            watcher.breakpoints.is_on &= not self._is_worker  # which has no terminal
+            watcher.breakpoints.terminals.append(partial(_uncaptured, config))
         if self._is_worker:
             torch.set_num_threads(1)
 
@@ -38,6 +54,8 @@ class SimulatedTests:
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._progress.begin(nodeid)
+        if self._live.watcher:
+            self._live.watcher.history.clear()
         self._live.raised.clear()  # of an earlier test's fixtures, or of collecting
 
     @pytest.hookimpl(wrapper=True)
@@ -55,6 +73,12 @@ class SimulatedTests:
         account = self._live.account
         self._launches = account.launches + (0 if call.when == "setup" else self._launches)
         self._skip_for_gap(report, call, (str(item.path), (item.location[1] or 0) + 1))
+        is_own_failure = (
+            report.failed and call.excinfo and isinstance(call.excinfo.value, Exception | pytest.fail.Exception)
+        )
+        if is_own_failure and (note := self._live.watcher and self._live.watcher.nan_note()):
+            add = getattr(report.longrepr, "addsection", lambda *section: report.sections.append(section))
+            add("triton-mutate", printable(note))
         if call.when == "call" and report.passed and not self._launches:
             account.idle_tests.append(item.nodeid)
         return self._with_account(report)

@@ -21,6 +21,7 @@ from triton_mutate.live.progress import Progress
 from triton_mutate.live.reporting import Reproducers
 from triton_mutate.live.sarif import sarif_of
 from triton_mutate.live.simulation import simulate
+from triton_mutate.live.watching import Watcher
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class SessionSettings:
     update_baseline: bool = False
     sarif: Path | None = None
     reproducers: Path | None = None
+    pdb: bool = False  # open it at a fault
 
 
 class Session:
@@ -48,6 +50,8 @@ class Session:
         live.whole_storage, live.checks, live.baseline = settings.whole_storage, settings.checks, baseline
         live.thorough = live.compiler.on_disk = True
         live.reproducers = Reproducers(settings.reproducers and self._root / settings.reproducers, live.compiler)
+        live.watcher = Watcher(live.front_end)
+        live.watcher.stops_at_faults = settings.pdb
         live.children = Children(partial(Session, settings), ledger)
         torch.compile = live.compiling.compile
         # The simulator's products are small, and BLAS's idle threads spin between them.
@@ -57,6 +61,8 @@ class Session:
 
     def show_progress(self) -> Progress:
         self.live.progress = Progress()
+        if self.live.watcher:
+            self.live.watcher.breakpoints.terminals.append(self.live.progress.paused)
         return self.live.progress
 
     def close(self, account: Account, in_full: bool = False) -> Iterator[str]:

@@ -37,8 +37,10 @@ from triton_mutate.live.reporting import Reproducers, located, report_fault
 from triton_mutate.live.resources import Resources
 from triton_mutate.live.tensors import RealTensors
 from triton_mutate.live.unwritten import unwritten_cause
+from triton_mutate.live.watching import Watcher
 from triton_mutate.simulator.faults import Finding, KernelFault
 from triton_mutate.simulator.frame import RunOptions
+from triton_mutate.simulator.observer import Observer
 
 
 class LaunchFault(BaseException):
@@ -77,6 +79,7 @@ class Live:
         self.progress: Progress | None = None
         self.carry_out: Callable[[LiveLaunch, RunOptions], None] = LiveLaunch.run  # a tool may step in here
         self.children: Children | None = None
+        self.watcher: Watcher | None = None
         self.raised: list[BaseException] = []  # the main thread's faults and gaps, which a bare `except` may hide
         self.from_threads: list[BaseException] = []  # faults and gaps, which stop only the thread that met them
         disable_interpreter()
@@ -190,24 +193,31 @@ class Live:
             tolerance = Tolerance(partial(self._accepts, launch))
             options = replace(options, observers=[tolerance], exact_products=launch.executable.stores_products)
         before = launch.as_it_begins(MEMORY_BYTES) if self.reproducers else None
-        watchers = [self.progress] if self.progress else []
+        watchers: list[Observer] = [self.progress] if self.progress else []
+        kept = self.watcher.begin(launch, before) if self.watcher else None
+        is_watched = self.watcher and not (self._other_config or self.chooser.in_trial)
+        watchers += self.watcher.observers(launch) if self.watcher and is_watched else ()
         try:
             self._resources.require_grid(launch.kernel, launch.grid)
             observers = [*watchers, *options.observers]
             if not (self._other_config and self._is_clean_without_payload(launch, options)):
-                self.carry_out(launch, replace(options, prints=not self._other_config, observers=observers))
+                self.carry_out(launch, replace(options, observers=observers))
         except (KernelFault, RuntimeError) as error:
             if self._other_config:  # asked only now, since it is slow: the autotuner skips a config that is too large
                 self._resources.require_memory(launch.kernel)
             if not isinstance(error, KernelFault):
                 raise
             self._count(launch)
+            if self.watcher:
+                self.watcher.at_fault(launch, kept, options, error)
             raise self._stop(launch, error, before, options) from None
         finally:
             if self.progress:
                 self.progress.end_launch()
         if not self.chooser.in_trial:
             self._count(launch)
+        if self.watcher and is_watched:
+            self.watcher.end(launch, kept, options)
 
     def _is_clean_without_payload(self, launch: LiveLaunch, options: RunOptions) -> bool:
         """The quick way to check a launch whose results nobody reads. If False, it has to run in full."""

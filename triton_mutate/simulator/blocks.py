@@ -18,7 +18,7 @@ from triton_mutate.simulator.values import Value
 
 # An op, the values that it takes, what runs it, whether that may wait, who watches it, and the values that die with it.
 _Step = tuple[Operation, list[str], Run, bool, list[int], list[str]]
-_TERMINATORS = frozenset(
+TERMINATORS = frozenset(
     """
     scf.yield scf.condition tt.return tt.reduce.return tt.scan.return tt.map_elementwise.return cf.br cf.cond_br
     """.split()
@@ -69,7 +69,7 @@ def finish(running: Waiting) -> Any:
 
 def _plan(block: Block, observers: Sequence[Observer], skipped: Container[Operation]) -> tuple[list[_Step], list[str]]:
     ops = block.ops
-    last = ops[-1] if ops and ops[-1].name in _TERMINATORS else None
+    last = ops[-1] if ops and ops[-1].name in TERMINATORS else None
     returned = last.operands if last else []
     # Later blocks may use the values of one that branches.
     local = set() if last and last.name.startswith("cf.") else {name for op in ops for name in op.results}

@@ -54,7 +54,6 @@ class RunOptions:
     observers: Sequence[Observer] = ()  # besides the checks
     hardware: Hardware = Hardware()
     seed: int = 0  # of the choices that Triton leaves open
-    prints: bool = False
     exact_products: bool = False  # `tl.dot` adds up in fp64, and rounds once
     # The stored floats are not worked out. If no memory is both read and written, that misses no fault, but a race may
     # be one between equal values.
@@ -80,8 +79,13 @@ class LaunchState:
     scheduler: "Scheduler"
 
     def program_ids(self, program: int) -> tuple[int, ...]:
-        x, y, z = self.grid
-        return (program % x, program // x % y, program // (x * y))[: 3 if z > 1 else 2 if y > 1 else 1]
+        return program_ids(self.grid, program)
+
+
+def program_ids(grid: tuple[int, int, int], program: int) -> tuple[int, ...]:
+    """Along each axis that the grid has."""
+    x, y, z = grid
+    return (program % x, program // x % y, program // (x * y))[: 3 if z > 1 else 2 if y > 1 else 1]
 
 
 @dataclass(slots=True, eq=False)

@@ -14,6 +14,21 @@ def flags_of(allocation: Allocation, flags: np.ndarray, view: View) -> np.ndarra
     return allocation.flags_of(flags, ITEM_SIZES[view.dtype], view.offset, view.shape, view.strides)
 
 
+def locate(view: View, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For offsets into a buffer: the index of each in a view, with a row for each axis, and which are in the view."""
+    rest, index = offsets - view.offset, np.zeros((len(view.shape), len(offsets)), np.int64)
+    inside = rest >= 0
+    for axis in sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis]):
+        if view.distinct_shape[axis] > 1:
+            index[axis] = np.minimum(rest // view.strides[axis], view.shape[axis] - 1)
+            rest = rest - index[axis] * view.strides[axis]
+    return index, inside & (rest == 0)
+
+
+def offsets_of(view: View, index: np.ndarray) -> np.ndarray:
+    return view.offset + np.array(view.strides, np.int64) @ index
+
+
 def distinct_values(given: Allocation) -> np.ndarray:
     """An input's values, with size 1 along any axis whose stride is 0."""
     assert given.view

@@ -1,6 +1,7 @@
 """Turns a kernel and the arguments of a launch into IR."""
 
 import contextlib
+import copy
 import importlib
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton_mutate.capture.trace import Kernel, Options
 from triton_mutate.capture.triton_api.compiler import context_of, stages_of
 from triton_mutate.capture.triton_api.errors import BadKernel, innermost
+from triton_mutate.capture.triton_api.functions import innermost_kernel
 from triton_mutate.ir.text import has_descriptors
 
 
@@ -85,10 +87,16 @@ class FrontEnd:
         )
         return Kernel(text, options_of(vars(options)), divisible, source.hash()), types
 
-    def lower_again(self, kernel: Kernel) -> str:
-        """The IR of the same specialisation from the functions' source as it is now, past every cache."""
+    def lower_again(self, kernel: Kernel, other: Any = None) -> str:
+        """The IR of the same specialisation from the source as it is now, or of an `other` kernel, past every cache."""
+        source, backend, options = self._requests[kernel.key, kernel.options.num_warps]
         with _compiling():
-            return FrontEnd._lower(self, *self._requests[kernel.key, kernel.options.num_warps])
+            if other is not None:
+                source = copy.copy(source)
+                source.fn, names = innermost_kernel(other), source.fn.arg_names
+                if source.fn.arg_names != names:
+                    raise ValueError(f"its parameters are not {', '.join(names)}")
+            return FrontEnd._lower(self, source, backend, options)
 
     def _lower(self, source: Any, backend: Any, options: Any) -> str:
         context = context_of(backend.target)

@@ -20,6 +20,7 @@ from triton_mutate.cli import options, terminal
 @click.option("--update-baseline", is_flag=True, help="Accept every finding, and add it to the baseline.")
 @click.option("--sarif", type=options.FILE, help="Write the findings as SARIF.")
 @click.option("--repro", "reproducers", type=options.FOLDER, help="Save a reproducer here.  [default: a temporary one]")
+@click.option("--pdb", is_flag=True, help="Open pdb at a fault, with that program's variables.")
 @terminal.reports_errors
 def run(script: Path, arguments: tuple[str, ...], bounds: str | None, no_checks: bool, **settings: Any) -> None:
     """Run a script that was written for CUDA on the simulator. A memory fault or a race stops it at the kernel's line.

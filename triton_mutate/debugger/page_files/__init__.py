@@ -1,0 +1,1 @@
+"""What `page.py` puts together into one file."""
