@@ -16,6 +16,7 @@ from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.exercises.ports import make_ports
 from triton_mutate.mutator.exercises.proof import Draft, prove, require_sound_seeds
+from triton_mutate.mutator.exercises.skeletons import make_skeletons
 from triton_mutate.mutator.fault import Fault
 from triton_mutate.mutator.faults import BASIC_FAULTS, all_faults, find_fault
 from triton_mutate.mutator.mutants import find_mutants
@@ -52,6 +53,8 @@ def make_exercises(
     faults = [fault for fault in all_faults().values() if (fault in named or not named) and task in (None, fault.task)]
     with open_pool(settings, ray, jobs) as pool:
         require_sound_seeds(pool, ops)
+        if task is Task.WRITE:
+            return make_skeletons(pool, ops[: selection.count])
         entries = _prove_enough(pool, [_lines(op, faults, selection) for op in ops], selection, progress)
     if not entries:
         raise UsageError("none of these faults gives a proven exercise for these ops")

@@ -65,7 +65,7 @@ def require_sound_seeds(pool: Graders, ops: Sequence[Op]) -> None:
 
 
 def require_sound(op: Op, result: Result) -> None:
-    verdict = _decided(result).verdict
+    verdict = decided(result).verdict
     if verdict.verdict is not Outcome.PASS:
         place = f"{op.folder / 'kernel.py'}{f':{verdict.line}' if verdict.line else ''}"
         problem = f"fails its own spec as {verdict.reason}" if verdict.reason else "cannot be verified"
@@ -82,7 +82,7 @@ def prove(pool: Graders, drafts: Sequence[Draft]) -> Iterator[Entry | None]:
     ]
     results = pool.grade_all([draft.candidate for draft, worth in zip(drafts, worth_grading, strict=True) if worth])
     for draft, worth in zip(drafts, worth_grading, strict=True):
-        result = _decided(next(results)) if worth else None
+        result = decided(next(results)) if worth else None
         evidence = result and (
             _slowness(pool, draft, result) if draft.task is Task.OPTIMIZE else _failure(draft, result)
         )
@@ -99,11 +99,11 @@ def save_timings(pool: Graders, op: Op) -> list[Timing]:
 
 def _measure(pool: Graders, draft: Draft) -> Timing | None:
     """Time a draft on the GPU, if it is right."""
-    speed = _decided(pool.submit(draft.candidate).result()).verdict.speed
+    speed = decided(pool.submit(draft.candidate).result()).verdict.speed
     return Timing.of(draft.op, draft.mutants[0].fault.name, draft.code, speed) if speed else None
 
 
-def _decided(result: Result) -> Result:
+def decided(result: Result) -> Result:
     if result.verdict.verdict is Outcome.ERROR:
         raise InternalError(result.verdict.message)
     return result

@@ -11,7 +11,14 @@ _TASKS = {
     Task.OPTIMIZE: "`fix.py` is right but slow. Bring it within {limit}× the original's time, as timed on a GPU.",
     Task.RECOMPILE: "`fix.py` is right, but as sizes vary it compiles or tunes more than the original. Stop that.",
     Task.PORT: "`fix.py` is right. Write its kernels in Gluon, within {limit}× its time, as timed on a GPU.",
+    Task.WRITE: "`fix.py` has a launcher and an empty kernel. Write the kernel. Its speed is reported, with no limit.",
 }
+_LOOKING_INSIDE = """## Looking inside
+
+- `mutate debug fix.py{options}` shows the lines that lead to the failure, with their values, on a small input.
+- Add `--line N` for the variables after a line, `--pdb` to step in pdb, or `--html debug.html` to step in a browser.
+- `print("x", x)` in the kernel shows a tile under the verdict.
+"""
 
 
 def fenced(text: str, language: str) -> str:
@@ -28,6 +35,7 @@ def task_of(entry: Entry) -> str:
 def symptom(seen: Evidence | Verdict) -> str:
     verdict = f"fail ({seen.reason})" if seen.reason else "unverified"
     rows = {"verdict": verdict, "what": seen.message, "line": seen.line, "case": seen.case, "config": seen.config}
+    rows["origin"] = getattr(seen, "nan_origin", None)
     return fenced("\n".join(f"{label:<8} {value}" for label, value in rows.items() if value), "text")
 
 
@@ -35,7 +43,7 @@ def statement(entry: Entry, op: Op) -> str:
     sections = {"Task": task_of(entry), "Contract": f"{op.spec.contract}\n\n{op.spec.host.rule}"}
     if entry.task is Task.PORT:
         sections["Layouts that Triton chose"] = fenced(entry.layouts, "mlir")
-    else:
+    elif entry.task is not Task.WRITE:
         sections["Symptom"] = symptom(entry.evidence)
     return "\n".join(f"## {title}\n\n{text}\n" for title, text in sections.items())
 
@@ -43,4 +51,4 @@ def statement(entry: Entry, op: Op) -> str:
 def readme(entry: Entry, op: Op, options: str = "", remark: str = "") -> str:
     """`options` are those that `grade` needs here, and `remark` follows that command."""
     opening = f"# {entry.id}\n\nDifficulty: {entry.difficulty}. Check your work with `grade fix.py{options}`.{remark}"
-    return f"{opening}\n\n{statement(entry, op)}"
+    return f"{opening}\n\n{statement(entry, op)}\n{_LOOKING_INSIDE.format(options=options)}"

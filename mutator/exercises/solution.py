@@ -5,7 +5,9 @@ import itertools
 
 from triton_mutate.grader.formats.candidate import solution_of
 from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.exercises.readme import fenced
+from triton_mutate.mutator.exercises.skeletons import writing_hints
 from triton_mutate.mutator.fault_docs import facts
 from triton_mutate.seeds import Op
 
@@ -18,12 +20,17 @@ _PORT_HINTS = (
 
 def hints_of(entry: Entry) -> list[str]:
     """From vague to exact. Line numbers are those of the untouched file."""
+    if entry.task is Task.WRITE:
+        return writing_hints(entry.solution)
     by_change = [change.hints for change in entry.changes]
     return list(itertools.chain(*zip(*by_change, strict=True))) or list(_PORT_HINTS)
 
 
 def explained_solution(entry: Entry, op: Op | None) -> str:
     """Each fault with its sheet, and the edits that make the exercise pass, as Markdown."""
+    if entry.task is Task.WRITE:
+        written = solution_of(entry, op) if op else entry.solution
+        return f"This is one way to write it:\n\n{_diff(entry.source, written)}\n"
     sheets = [
         f"**{change.fault}**, on line {change.line}. {change.sheet.summary}\n\n{facts(change.sheet)}"
         for change in entry.changes

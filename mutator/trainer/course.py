@@ -7,6 +7,7 @@ from triton_mutate.grader.batch.pool import Graders
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.mutator.exercises.folder import write_exercises
 from triton_mutate.mutator.exercises.proof import Draft, prove
+from triton_mutate.mutator.exercises.skeletons import make_skeletons
 from triton_mutate.mutator.faults import find_fault
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
@@ -83,6 +84,18 @@ TOPICS = {
         ("flash_attention", "drop_rescale"),
     ],
 }
+TO_WRITE = {  # the kernel that ends each topic
+    "masks": "relu",
+    "grids": "rgb_to_grey",
+    "strides": "transpose",
+    "reductions": "row_sum",
+    "numerics": "softmax_row",
+    "memory": "swiglu",
+    "races": "embedding_backward",
+    "matmul": "matmul_fp32",
+    "speed": "layer_norm",
+    "attention": "flash_attention",
+}
 
 
 def build_course(pool: Graders, folder: Path, progress: Callable[[float], None]) -> list[Lesson]:
@@ -99,5 +112,7 @@ def build_course(pool: Graders, folder: Path, progress: Callable[[float], None])
             if entry:
                 proven[step] = entry
             progress(len(proven) / len(steps))
-    write_exercises(folder, list(proven.values()))
-    return [Lesson(step[0], proven[step].id) for step in steps if step in proven]
+    skeletons = dict(zip(TO_WRITE, make_skeletons(pool, [load_op(op) for op in TO_WRITE.values()]), strict=True))
+    write_exercises(folder, [*proven.values(), *skeletons.values()])
+    by_topic = {topic: [proven[step] for step in steps if step in proven and step[0] == topic] for topic in TOPICS}
+    return [Lesson(topic, entry.id) for topic, entries in by_topic.items() for entry in (*entries, skeletons[topic])]

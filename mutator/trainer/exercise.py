@@ -6,12 +6,14 @@ from pathlib import Path
 
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.storage import write_atomically
-from triton_mutate.grader.formats.candidate import solution_of
+from triton_mutate.grader.formats.candidate import of_exercise, read_source, solution_of
 from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry, find_entry
 from triton_mutate.grader.formats.paths import EXERCISE_FILE
+from triton_mutate.grader.grade import Grader
 from triton_mutate.grader.verdict import Outcome, Verdict
 from triton_mutate.mutator.exercises.solution import explained_solution, hints_of
+from triton_mutate.mutator.trainer.mended import IsRight, mended_changes
 from triton_mutate.mutator.trainer.progress import (
     Attempt,
     State,
@@ -21,6 +23,13 @@ from triton_mutate.mutator.trainer.progress import (
     take_hint,
 )
 from triton_mutate.seeds import Op
+
+
+@dataclass(frozen=True)
+class Hints:
+    taken: list[str]
+    total: int
+    mended: int = 0  # how many of two faults are left out, since they are gone
 
 
 @dataclass(frozen=True)
@@ -49,9 +58,25 @@ class Exercise:
     def hints(self) -> list[str]:
         return hints_of(self.entry)
 
-    def take_hint(self) -> list[str]:
-        """One more than last time, with the earlier ones."""
-        return take_hint(self.root, self.entry.id, self.hints)
+    def take_hint(self, is_right: IsRight) -> Hints:
+        """One more than last time, with the earlier ones. None is about a fault that has been mended."""
+        changes = self.entry.changes
+        if len(changes) < 2:
+            return Hints(take_hint(self.root, self.entry.id, self.hints), len(self.hints))
+        source = read_source(self.file).decode("utf-8-sig", "replace") if self.file.exists() else self.entry.source
+        mended = mended_changes(self.entry, source, is_right)
+        left = [number for number in range(len(changes)) if number not in mended]
+        with changing_progress(self.root) as progress:
+            work = progress.on(self.entry.id)
+            about = progress.hinted.setdefault(self.entry.id, [number % len(changes) for number in range(work.hints)])
+            unfinished = [number for number in left if about.count(number) < len(changes[number].hints)]
+            about += [min(unfinished, key=about.count)] if unfinished else []
+            work.hints = len(about)
+        taken = [changes[number].hints[about[:at].count(number)] for at, number in enumerate(about) if number in left]
+        return Hints(taken, sum(len(changes[number].hints) for number in left), len(mended))
+
+    def is_right(self, grader: Grader, source: str) -> bool:
+        return grader.grade(of_exercise(source.encode(), self.entry, self.root), timed=False).verdict.correct
 
     @property
     def solution(self) -> str:

@@ -46,6 +46,8 @@ class Progress(msgspec.Struct):
     course: list[Lesson] = []
     current: str | None = None
     work: dict[str, Work] = {}
+    topics_read: list[str] = []  # whose lessons have been seen
+    hinted: dict[str, list[int]] = {}  # for an exercise with two faults: which of them each hint was about
 
     def on(self, exercise: str) -> Work:
         return self.work.setdefault(exercise, Work())

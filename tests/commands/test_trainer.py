@@ -7,13 +7,15 @@ import re
 import select
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
-from support import command, rows, run, wait_for
+from support import command, generate, rows, run, wait_for
 
 from triton_mutate.grader.formats.manifest import read_manifest
-from triton_mutate.mutator.trainer.course import TOPICS
+from triton_mutate.mutator.trainer.course import TO_WRITE, TOPICS
 from triton_mutate.mutator.trainer.exercise import Exercise
+from triton_mutate.mutator.trainer.lessons import lesson_pages
 from triton_mutate.mutator.trainer.progress import read_progress
 
 
@@ -73,11 +75,17 @@ def test_a_learners_first_sitting(course):
     first = Exercise.at(course)
     unmasked_store = first.entry.solution.replace("x + y, mask=mask", "x + y")
     with training(course) as terminal:
-        screen = terminal.shows("[h]int")
+        assert "Lesson: masks" in terminal.shows("FAIL out_of_bounds")
+        terminal.shows("(page 2 of 3)", after=" ")
+        screen = terminal.shows("[d]ebug", after="  ")
         assert "masks: vector_add (1 of" in screen
         assert "FAIL out_of_bounds" in screen
         assert max(map(len, screen.splitlines())) <= 80
-        terminal.shows("does not pass yet", after="n")
+        terminal.shows("which is outside the tensor", after="d")
+        assert "offsets: int32[1024]" in terminal.shows("After line 13", after="n\x1b[C\x1b[C\x1b[Dn")
+        terminal.shows("in a browser", after="o")
+        assert first.file.with_name("debug.html").exists()
+        terminal.shows("does not pass yet", after="qn")
         terminal.shows(first.hints[0], after="h")
         save(first, unmasked_store)
         terminal.shows("writes offset 37")
@@ -112,7 +120,8 @@ def test_speed_exercises_do_not_block_a_learner_with_no_gpu(course):
 
 def test_the_whole_course(course):
     entries, lessons = read_manifest(course), read_progress(course).course
-    steps = [(topic, *step) for topic, pairs in TOPICS.items() for step in pairs]
+    steps = [(topic, *step) for topic, pairs in TOPICS.items() for step in (*pairs, (TO_WRITE[topic], "write"))]
+    assert all("```" in page for topic in TOPICS for page in lesson_pages(topic)) and all(map(lesson_pages, TOPICS))
     assert [(lesson.topic, entries[lesson.id].op, entries[lesson.id].fault) for lesson in lessons] == steps
     exercises = [Exercise(course, entry) for entry in entries.values()]
     assert all(len(set(exercise.hints)) == 3 and exercise.entry.fault in exercise.solution for exercise in exercises)
@@ -131,6 +140,20 @@ def test_hints_and_solutions_outside_the_loop(course):
     assert run("mutate", "solution", "--source", course).stdout == current.entry.solution
     assert current.file.read_text() == current.entry.source
     assert run("mutate", "hint", cwd=course.parent.parent).returncode == 2
+
+
+@pytest.mark.slow
+def test_hints_leave_out_a_bug_that_is_mended(tmp_path):
+    faults = "--fault", "strip_boundary_mask", "unscaled_program_id"
+    (row,) = generate(tmp_path, "--op", "dropout", "--bugs", 2, "--count", 1, *faults)
+    exercise = Exercise.at(Path(row["path"]))
+    offsets, mask = exercise.entry.changes
+    assert run("mutate", "hint", exercise.file).stdout == f"Hint 1 of 6: {offsets.hints[0]}\n"
+    for number, mending in enumerate(("pid * BLOCK_SIZE + tl.arange", "BLOCK_SIZE * pid + tl.arange"), 1):
+        exercise.file.write_text(exercise.entry.source.replace("pid + tl.arange", mending))
+        said, *hints = run("mutate", "hint", exercise.file).stdout.splitlines()
+        assert "mended one bug" in said
+        assert hints == [f"Hint {at} of 3: {hint}" for at, hint in enumerate(mask.hints[:number], 1)]
 
 
 def test_damaged_progress_is_reported_and_kept(course):

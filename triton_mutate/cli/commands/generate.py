@@ -35,7 +35,7 @@ def _for_seeds_of(ops: tuple[str, ...], settings: Settings) -> Settings:
 @click.option("--fault", "faults", multiple=True, metavar="NAME...", help="Only these faults.")
 @click.option("--out", type=options.FOLDER, default="mutants", show_default=True, help="The folder to write to.")
 @click.option("--count", type=click.IntRange(1), metavar="TOTAL", help="How many exercises.  [default: 8 for each op]")
-@options.task("Only this task. port hands over the seed, to be written in Gluon.")
+@options.task("Only this task. write hands over a skeleton, and port the seed, to be written in Gluon.")
 @_bugs_option
 @click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Another seed picks other exercises.")
 @options.settings

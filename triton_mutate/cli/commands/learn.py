@@ -1,13 +1,18 @@
 """`mutate train`, `mutate hint` and `mutate solution`."""
 
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from triton_mutate.base.text import printable
 from triton_mutate.cli import options, terminal
 from triton_mutate.cli.sandboxing import sandbox_if_possible
-from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.settings import Device, Settings
+
+if TYPE_CHECKING:
+    from triton_mutate.mutator.trainer.exercise import Exercise
 
 COURSE = "triton-course"
 _exercise_argument = click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
@@ -47,18 +52,27 @@ def train(topic: str | None, folder: Path | None, settings: Settings) -> None:
 def hint(path: Path | None) -> None:
     """Show one more hint for the exercise at PATH, or for the course's current one."""
     from triton_mutate.mutator.classroom.handouts import handed_out_hints
-    from triton_mutate.mutator.trainer.exercise import Exercise
+    from triton_mutate.mutator.trainer.exercise import Exercise, Hints
     from triton_mutate.mutator.trainer.progress import take_hint
 
     path = path or _default()
     folder = (path.parent if path.is_file() else path).resolve()
-    if hints := handed_out_hints(folder):
-        taken = take_hint(folder, folder.name, hints)
+    if allowed := handed_out_hints(folder):
+        hints = Hints(take_hint(folder, folder.name, allowed), len(allowed))
     else:
         exercise = Exercise.at(path)
-        hints, taken = exercise.hints, exercise.take_hint()
-    for number, text in enumerate(taken, 1):
-        click.echo(printable(f"Hint {number} of {len(hints)}: {text}"))
+        hints = exercise.take_hint(partial(_is_right, exercise))
+    if hints.mended:
+        click.echo("You have mended one bug. These are about the other." if hints.total else "Both bugs are mended.")
+    for number, text in enumerate(hints.taken, 1):
+        click.echo(printable(f"Hint {number} of {hints.total}: {text}"))
+
+
+def _is_right(exercise: "Exercise", source: str) -> bool:
+    from triton_mutate.grader.grade import Grader
+
+    with Grader(sandbox_if_possible(Settings(Device.CPU))[0]) as grader:
+        return exercise.is_right(grader, source)
 
 
 @click.command()

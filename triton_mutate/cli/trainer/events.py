@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import re
 import sys
 import termios
 import threading
@@ -14,12 +15,14 @@ import watchfiles
 
 from triton_mutate.grader.formats.paths import EXERCISE_FILE
 
-SAVED, ENDED = "saved", "\x04"
+SAVED, ENDED, LEFT, RIGHT = "saved", "\x04", "left", "right"
+_ARROWS = {"C": RIGHT, "B": RIGHT, "D": LEFT, "A": LEFT}
+_KEY = re.compile(r"\x1b[\[O][\d;]*([A-Za-z~])|.", re.DOTALL)  # an arrow or the like ends in a letter
 
 
 @contextlib.contextmanager
 def listening(folder: Path) -> Iterator["queue.SimpleQueue[str]"]:
-    """Yields a queue of single keys, `SAVED` and `ENDED`. It watches folders, so a save by rename counts too."""
+    """Yields a queue of keys, arrows, `SAVED` and `ENDED`. It watches folders, so a save by rename counts too."""
     events: queue.SimpleQueue[str] = queue.SimpleQueue()
     stop, watching = threading.Event(), threading.Event()
 
@@ -35,8 +38,9 @@ def listening(folder: Path) -> Iterator["queue.SimpleQueue[str]"]:
 
     def read_keys() -> None:
         while key := os.read(sys.stdin.fileno(), 64):
-            for char in "" if key.startswith(b"\x1b") else key.decode(errors="ignore"):  # arrow keys end in letters
-                events.put(char.lower())
+            for found in _KEY.finditer(key.decode(errors="ignore")):
+                if not found[1] or found[1] in _ARROWS:
+                    events.put(_ARROWS.get(found[1]) or found[0].lower())
         events.put(ENDED)
 
     with contextlib.ExitStack() as stack:

@@ -10,12 +10,16 @@ from rich.text import Text
 
 from triton_mutate.base.text import printable
 from triton_mutate.cli.display import Display
+from triton_mutate.cli.trainer.debug_view import KEYS as DEBUG_KEYS
+from triton_mutate.cli.trainer.debug_view import DebugView
 from triton_mutate.grader.grade import Result
-from triton_mutate.grader.verdict import Outcome
+from triton_mutate.grader.verdict import Outcome, Task
 from triton_mutate.mutator.exercises.readme import task_of
 from triton_mutate.mutator.trainer.exercise import Exercise
+from triton_mutate.mutator.trainer.lessons import lesson_pages
 from triton_mutate.mutator.trainer.progress import Progress, State, read_progress
 
+_KEYS = "[d]ebug  [h]int  [t]opic's lesson  [l]ist  [s]kip  [r]eset  [q]uit"
 _SIGNS = {State.PASSED: ("+", "green"), State.SKIPPED: ("s", "yellow"), State.OPEN: (".", "dim")}
 
 
@@ -24,6 +28,10 @@ class Step:
     topic: str
     exercise: Exercise
     lacks_gpu: bool  # it cannot pass on this machine
+
+    @property
+    def name(self) -> str:
+        return "write\N{NO-BREAK SPACE}" * (self.exercise.entry.task is Task.WRITE) + self.exercise.entry.op
 
 
 def states_of(steps: list[Step], progress: Progress) -> list[State]:
@@ -42,7 +50,7 @@ class Screen:
             parts = []
             for index, step in group:
                 sign, style = (">", "bold") if index == here else _SIGNS[states[index]]
-                parts.append(Text(f"{sign}\N{NO-BREAK SPACE}{step.exercise.entry.op}{'*' * step.lacks_gpu}", style))
+                parts.append(Text(f"{sign}\N{NO-BREAK SPACE}{step.name}{'*' * step.lacks_gpu}", style))
             for number, line in enumerate(Text("  ").join(parts).wrap(console, console.width - 12)):
                 console.print(Text(f"{'' if number else topic:<11}", "bold"), line)
         console.print(
@@ -62,18 +70,41 @@ class Screen:
                 console.print("Grading...")
                 return
             self._result(step.exercise, *graded, work.hints)
-            if note:
-                console.print(Text(f"\n{printable(note)}", "yellow"), soft_wrap=False)
-            keys = ["next"] * (work.state is State.PASSED or step.lacks_gpu) + ["hint", "list", "skip", "reset", "quit"]
-            parts = (part for key in keys for part in ((f"[{key[0]}]", "bold cyan"), f"{key[1:]}  "))
-            console.print(Text.assemble("\n", *parts))
+            self._footer(note, "[n]ext  " * (work.state is State.PASSED or step.lacks_gpu) + _KEYS)
+
+    def show_lesson(self, here: int, page: int, result: Result | None, note: str) -> None:
+        step, console = self._steps[here], self._console
+        pages = lesson_pages(step.topic)
+        with console:
+            console.clear()
+            console.print(Text(f"Lesson: {step.topic}", "bold"), Text(f"(page {page + 1} of {len(pages)})", "dim"))
+            console.print(Markdown(pages[page], code_theme="ansi_dark"), soft_wrap=False, width=min(console.width, 100))
+            verdict = f"{result.verdict.verdict.upper()} {result.verdict.reason or ''}" if result else ""
+            console.print(
+                Text(f"\nThen edit {printable(os.path.relpath(step.exercise.file))}  {verdict}".rstrip(), "dim")
+            )
+            following = "next page" if page + 1 < len(pages) else "to the exercise"
+            self._footer(note, f"[space] {following}  " + "[b]ack  " * bool(page) + "[h]int  [l]ist  [q]uit", gap=False)
+
+    def show_debugger(self, view: DebugView) -> None:
+        with self._console as console:
+            console.clear()
+            console.print(Text(printable("\n".join(view.lines(console.width)))))
+            self._footer(view.note, DEBUG_KEYS)
+
+    def _footer(self, note: str, keys: str, gap: bool = True) -> None:
+        if note:
+            self._console.print(Text(f"\n{printable(note)}", "yellow"), soft_wrap=False)
+        line = Text("\n" * gap + keys)
+        line.highlight_regex(r"\[\w+\]", "bold cyan")
+        self._console.print(line, soft_wrap=False)
 
     def say_goodbye(self) -> None:
         self._console.print("\nYour progress is saved. `mutate train` goes on from here.")
 
     def _task(self, step: Step, place: str) -> None:
         exercise, row = step.exercise, self._display.row
-        self._console.print(Text(f"{step.topic}: {exercise.entry.op}", "bold"), Text(f"({place})", "dim"))
+        self._console.print(Text(f"{step.topic}: {step.name}", "bold"), Text(f"({place})", "dim"))
         row("edit", f"{os.path.relpath(exercise.file)} (its contract is in README.md)")
         row("task", task_of(exercise.entry).replace("`", ""))
         if step.lacks_gpu:
@@ -82,6 +113,8 @@ class Screen:
 
     def _result(self, exercise: Exercise, source: bytes, result: Result, hints: int) -> None:
         self._display.result(result, "fix.py", source)
+        if result.diagnosis and result.diagnosis.has_run:
+            self._display.row("inside", 'Press d for the debugger, or put print("x", x) in the kernel.')
         if result.verdict.verdict is Outcome.PASS:
             self._console.print()
             self._console.print(Markdown(exercise.solution, hyperlinks=False), soft_wrap=False)
