@@ -29,7 +29,7 @@ from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.protocol import Depth
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Failure, Reason, Stop, Task
-from triton_mutate.mutator.faults import all_faults
+from triton_mutate.mutator.faults import exercise_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.seeds import Case, Op, load_op, op_names
@@ -57,7 +57,7 @@ def check(grader: Grader, op: Op, source: str, case: Case | None = None, salt: s
 @cache
 def mutants_by_fault() -> dict[str, list[tuple[Op, Mutant]]]:
     found: dict[str, list[tuple[Op, Mutant]]] = {}
-    faults = [fault for fault in all_faults().values() if fault.task is Task.DEBUG]
+    faults = [fault for fault in exercise_faults() if fault.task is Task.DEBUG]
     for op in map(load_op, op_names()):
         for mutant in find_mutants(Source(op.source), faults):
             found.setdefault(mutant.fault.name, []).append((op, mutant))

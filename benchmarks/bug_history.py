@@ -5,12 +5,13 @@
 
 FIXES.tsv has the columns source (owner/repository@commit), kind and mechanical_reverse. --clones is a pattern for the
 git directories, such as clones/{owner}/{name}. Both print what lies in the functions that the fix changed, and whether
-that is the very bug is left to the reader. `scan` also says when a mutant gives back an old statement exactly.
+that is the very bug is left to the reader. `scan` also says when a mutant gives back an old line exactly.
 """
 
 import argparse
 import ast
 import csv
+import difflib
 import json
 import os
 import random
@@ -52,10 +53,8 @@ def changed_functions(before, after):
     return {name for name in old if name not in new or ast.dump(old[name]) != ast.dump(new[name])}
 
 
-def statements(function):
-    """With each decorator, parameter and heading of a block as one."""
-    found = {ast.unparse(node) for node in (*function.decorator_list, *function.args.args)}
-    return found | {ast.unparse(node).partition("\n")[0] for node in ast.walk(function) if isinstance(node, ast.stmt)}
+def squeezed(line):
+    return re.sub(r"[\s()]|#.*", "", line)
 
 
 def tests_for(root, files):
@@ -64,11 +63,13 @@ def tests_for(root, files):
     tests = [
         path
         for path in sources
-        if path.name.startswith("test_") and not re.search("models|convergence|layers", str(path))
+        if path.name.startswith("test_") and not re.search("models|convergence|layers|benchmark", str(path))
     ]
     level = [root / file for file in files]
     for _ in range(3):
-        names = [path.parent.name if path.stem in VAGUE_NAMES else path.stem for path in level]
+        names = [
+            next(name for name in (path.stem, *path.parent.parts[::-1]) if name not in VAGUE_NAMES) for path in level
+        ]
         if found := [test for name in names for test in tests if test.stem == f"test_{name}"]:
             return [str(test.relative_to(root)) for test in list(dict.fromkeys(found))[:2]]
         plain = [name.replace("_", "") for name in names[:3]]
@@ -93,7 +94,7 @@ def check_before(fix, options):
     archive = subprocess.run(["git", "--git-dir", fix.clone, "archive", f"{fix.commit}^"], capture_output=True).stdout
     subprocess.run(["tar", "-x", "-C", root], input=archive, check=True)
     if (root / "fla").is_dir():  # it imports its models, which need the transformers of their day
-        (root / "fla/__init__.py").write_text("")
+        (root / "fla/__init__.py").write_text("__version__ = '0'\n")
     if not (tests := tests_for(root, files)):
         return {"runs": False, "said": "it had no test", "rows": [], "changed": []}
     words = ["check", *files, "-j", 1, "--json", "--budget", options.budget, "--out", options.out / fix.commit, "--"]
@@ -126,7 +127,6 @@ def check(fixes, options):
 def scan(fixes, options):
     from triton_mutate.mutator.faults import all_faults
     from triton_mutate.mutator.suite.scan import scan_file
-    from triton_mutate.mutator.syntax.text import apply_edits
 
     for fix in fixes:
         if fix.row["mechanical_reverse"] != "yes" or fix.is_set_aside != options.set_aside:
@@ -134,17 +134,24 @@ def scan(fixes, options):
         exact, near = [], []
         for before, after in list(fix.files().values())[: options.files]:
             (file := options.out / "fixed.py").write_text(after)
-            old, new, changed = functions(before), functions(after), changed_functions(before, after)
+            blocks = difflib.SequenceMatcher(None, before.splitlines(), after.splitlines()).get_opcodes()
+            touched = {
+                line for tag, _, _, first, last in blocks if tag != "equal" for line in range(first + 1, last + 1)
+            }
+            removed = {
+                squeezed(line)
+                for tag, first, last, *_ in blocks
+                if tag != "equal"
+                for line in before.splitlines()[first:last]
+            }
             for site in scan_file(file, list(all_faults())).sites:
-                name = next((name for name in changed & new.keys() if new[name].lineno in site.scope), None)
-                if name and (mutated := functions(apply_edits(after, site.edits)).get(name)):
-                    was, is_now, made = statements(old[name]), statements(new[name]), statements(mutated)
-                    if (is_now - made) - was or (made - is_now) & was:
-                        is_exact = made - is_now <= was and (is_now - made).isdisjoint(was)
-                        (exact if is_exact else near).append(f"{site.fault}: {' '.join(site.diff.split()[4:])}")
+                if not touched.isdisjoint(range(site.line, site.end[0] + 1)):
+                    rows = [" ".join(row.split()) for row in site.diff.splitlines() if row[0] != "@"]
+                    made = {squeezed(row[1:]) for row in rows if row[0] == "+"}
+                    (exact if made and made <= removed else near).append(f"{site.fault}: {' '.join(rows)}")
         print(f"{fix.row['source']} {fix.row['kind']}: {len(exact)} exact, {len(near)} near", flush=True)
-        for line in [*dict.fromkeys(exact or near)][: options.shown]:
-            print(f"    {line[:260]}")
+        for line in dict.fromkeys([*exact, *near]):
+            print(f"    {'=' if line in exact else '~'} {line}")
 
 
 if __name__ == "__main__":
@@ -157,8 +164,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--budget", type=float, default=40, help="check: seconds for each fix")
     parser.add_argument("--set-aside", action="store_true", help="scan: the third that no fault was written for")
-    parser.add_argument("--files", type=int, default=4, help="scan: how many of a fix's files")
-    parser.add_argument("--shown", type=int, default=4, help="scan: how many mutants")
+    parser.add_argument("--files", type=int, default=5, help="scan: how many of a fix's files")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     table = list(csv.DictReader(arguments.fixes.read_text().splitlines(), delimiter="\t"))

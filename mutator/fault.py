@@ -66,6 +66,8 @@ class Fault:
     seen_in: str | None = None  # a public bug of this kind, as owner/repository@commit or owner/repository#number
     matches: tuple[str, ...]  # examples, as diffs; see `examples.py`
     spares: tuple[str, ...]  # code in which it finds no site
+    makes_exercises: bool = True  # or it is for a user's code, and makes one only when it is asked for by name
+    needs_two_gpus: bool = False
 
     @property
     def name(self) -> str:
@@ -81,7 +83,7 @@ class Fault:
 
     @property
     def changes_results(self) -> bool:
-        return self.task is Task.DEBUG and Reason.COMPILE_ERROR not in self.predicts
+        return self.task is Task.DEBUG and Reason.COMPILE_ERROR not in self.predicts and not self.needs_two_gpus
 
     @property
     def task(self) -> Task:

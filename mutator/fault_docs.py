@@ -27,13 +27,18 @@ def sheet(fault: Fault) -> str:
     return f"## {fault.name}\n\n{fault.summary}\n\n{example}\n\n{facts(fault.sheet)}"
 
 
+def _use(fault: Fault) -> str:
+    return fault.task + " (by name)" * (not fault.makes_exercises)
+
+
 def page() -> str:
     faults = sorted(all_faults().values(), key=lambda fault: (fault.kind, fault.name))
-    index = "".join(f"| {fault.kind} | [{fault.name}](#{fault.name}) | {fault.task} |\n" for fault in faults)
+    index = "".join(f"| {fault.kind} | [{fault.name}](#{fault.name}) | {_use(fault)} |\n" for fault in faults)
     return (
         "# Faults\n\n"
         "`mutate faults NAME` shows any of these sheets. The page is generated from `mutator/faults/` by\n"
-        "`python -m triton_mutate.mutator.fault_docs > docs/faults.md`. The public bugs' kinds are model-labelled.\n\n"
+        "`python -m triton_mutate.mutator.fault_docs > docs/faults.md`. The public bugs' kinds are model-labelled.\n"
+        "`mutate scan` and `mutate test` use them all. `mutate generate` uses some only if `--fault` names them.\n\n"
         f"| Kind | Fault | Task |\n|---|---|---|\n{index}\n" + "\n".join(map(sheet, faults))
     )
 

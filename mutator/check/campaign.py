@@ -1,5 +1,6 @@
 """One run of `mutate check`: each test function, or the script, is explored in a fork of its own."""
 
+import ast
 import resource
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,11 +20,10 @@ from triton_mutate.mutator.check.exploration import Exploration
 from triton_mutate.mutator.check.findings import Checked, Finding, relative
 from triton_mutate.mutator.harness.forks import Lost
 from triton_mutate.mutator.harness.runs import real_path
-from triton_mutate.mutator.harness.session import output_to, prepare_for_forks
-from triton_mutate.mutator.harness.workers import Context, Imports, Task, Workers
+from triton_mutate.mutator.harness.session import BaselineError, output_to, prepare_for_forks
+from triton_mutate.mutator.harness.workers import Context, Imports, Task, Workers, imported_copy
 from triton_mutate.mutator.probes.parameters import by_function
 from triton_mutate.mutator.probes.recording import Library
-from triton_mutate.mutator.syntax.source import Source
 
 SECONDS_FOR_A_FUNCTION = 30
 _MORE_MEMORY = 6 * 2**30  # that an input may take, so that a reference which is quadratic fails by itself
@@ -63,6 +63,9 @@ def check_kernels(plan: CheckPlan, advance: Callable[[float], None]) -> Checked:
         else:
             workers.open(campaign.run, with_spares=False)
     checked = campaign.checked
+    for file in plan.sources if not checked.inputs else ():
+        if copy := imported_copy(file, [campaign.imports]):
+            raise BaselineError(f"nothing was checked: {copy} is imported in place of {file}. Name that file instead")
     for key, finding in checked.by_key.items():
         fault = finding.symptom.as_fault()
         fault.accepted, fault.reproducer = acceptance(fault, baseline), finding.repro
@@ -78,19 +81,20 @@ def check_kernels(plan: CheckPlan, advance: Callable[[float], None]) -> Checked:
 
 
 def _unlaunched(sources: Mapping[Path, str], account: Account) -> list[str]:
-    """A function that asks for no program id and touches no memory is a helper."""
+    """A function that asks for no program id is taken for a helper."""
     launched = {(real_path(file), name) for file, _, name in (kernel.rpartition(":") for kernel in account.kernels)}
     return [
-        f"{relative(real_path(file))}: {kernel.name}"
+        f"{relative(real_path(file))}: {node.name}"
         for file, code in sources.items()
-        for kernel in Source(code).kernels
-        if kernel.calls("tl.program_id") and (real_path(file), kernel.name) not in launched
+        for node in ast.walk(ast.parse(code))
+        if isinstance(node, ast.FunctionDef) and (real_path(file), node.name) not in launched
+        if "jit" in "".join(map(ast.unparse, node.decorator_list)) and "program_id(" in ast.unparse(node)
     ]
 
 
 class _Campaign:
     def __init__(self, plan: CheckPlan, workers: Workers, advance: Callable[[float], None]) -> None:
-        self.checked = Checked()
+        self.checked, self.imports = Checked(), Imports()
         self._plan, self._workers, self._advance = plan, workers, advance
         self._library = Library([str(file) for file in plan.sources])
         self._count, self._done, self._seconds = 1, 0, 0.0
@@ -143,5 +147,6 @@ class _Campaign:
         checked.cut_short += part.cut_short
         checked.overflows = part.overflows | checked.overflows
         checked.account.add(part.account)
+        self.imports.modules.update(imports.modules)
         if self._workers.live and self._workers.runner:
             imports.repeat(self._workers.live)

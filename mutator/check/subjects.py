@@ -107,7 +107,9 @@ class TestSubject(Subject):
         first, count = self.starts()[:2], len(base.sizes)
         yield from (*first, *neighbours[:count])
         for config in OTHER_CONFIGS if seen.is_tuned else ():
-            yield from (case.changed({"config": config}) for case in (base, *neighbours[:count][-1:]))
+            # Some libraries remember the config that they chose for a shape, so one of these has a new shape.
+            fresh = self.domain.uneven(Case(base.build, tuple(size + abs(config) for size in base.sizes), ()))
+            yield from (case.changed({"config": config}) for case in (fresh, base) if self.domain.contains(case))
         yield from neighbours[count:]
         if self.domain.work(self.domain.anchor) <= 64 * SMALL_WORK:
             yield self.domain.anchor

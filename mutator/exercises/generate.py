@@ -18,7 +18,7 @@ from triton_mutate.mutator.exercises.ports import make_ports
 from triton_mutate.mutator.exercises.proof import Draft, prove, require_sound_seeds
 from triton_mutate.mutator.exercises.skeletons import make_skeletons
 from triton_mutate.mutator.fault import Fault
-from triton_mutate.mutator.faults import BASIC_FAULTS, all_faults, find_fault
+from triton_mutate.mutator.faults import BASIC_FAULTS, all_faults, exercise_faults, find_fault
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.seeds import Op, op_names
@@ -50,7 +50,8 @@ def make_exercises(
     if selection.task is Task.PORT:
         return make_ports(ops[: selection.count], settings, progress)
     task = selection.task
-    faults = [fault for fault in all_faults().values() if (fault in named or not named) and task in (None, fault.task)]
+    wanted = [fault for fault in all_faults().values() if fault in named] or exercise_faults()
+    faults = [fault for fault in wanted if task in (None, fault.task)]
     with open_pool(settings, ray, jobs) as pool:
         require_sound_seeds(pool, ops)
         if task is Task.WRITE:

@@ -14,7 +14,7 @@ from triton_mutate.grader.formats.manifest import Change, Difficulty, Entry, Evi
 from triton_mutate.grader.grade import Result
 from triton_mutate.grader.verdict import Outcome, Reason, Task, Verdict
 from triton_mutate.mutator.exercises.evidence import Timing, find_timing, write_timings
-from triton_mutate.mutator.faults import all_faults
+from triton_mutate.mutator.faults import exercise_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import apply_edits
@@ -53,7 +53,7 @@ class Draft:
 
 
 def drafts_of(op: Op, task: Task) -> list[Draft]:
-    faults = [fault for fault in all_faults().values() if fault.task is task]
+    faults = [fault for fault in exercise_faults() if fault.task is task]
     return [Draft(op, (mutant,)) for mutant in find_mutants(Source(op.source), faults)]
 
 

@@ -13,9 +13,15 @@ BASIC_FAULTS = ("strip_boundary_mask", "downgrade_accumulator_precision", "strip
 
 @cache
 def all_faults() -> dict[str, Fault]:
-    """The faults by name, the basic ones first."""
+    """The faults by name, the basic ones first and those that make no exercises last."""
     names = sorted(module.name for module in pkgutil.iter_modules(__path__))
-    return {name: importlib.import_module(f"{__name__}.{name}").FAULT for name in (*BASIC_FAULTS, *names)}
+    faults = [importlib.import_module(f"{__name__}.{name}").FAULT for name in (*BASIC_FAULTS, *names)]
+    return {fault.name: fault for fault in sorted(faults, key=lambda fault: not fault.makes_exercises)}
+
+
+def exercise_faults() -> list[Fault]:
+    """Those that are known to give proven exercises on the built-in ops."""
+    return [fault for fault in all_faults().values() if fault.makes_exercises]
 
 
 def find_fault(name: str) -> Fault:

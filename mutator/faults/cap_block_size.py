@@ -8,7 +8,9 @@ from triton_mutate.mutator.syntax.source import Source
 
 def sites(source: Source) -> Sites:
     for launch, _, side in launch_settings(source):
-        if launch.host.call(side, "triton.next_power_of_2"):
+        floor = launch.host.call(side, "max")  # as in `max(triton.next_power_of_2(n), 16)`
+        parts = [argument.value for argument in floor.node.args] if floor else [side]
+        if any(launch.host.call(part, "triton.next_power_of_2") for part in parts):
             yield source.replace(side, f"min({source.of(side)}, 64)")
 
 

@@ -10,12 +10,13 @@ from triton_mutate.mutator.syntax.source import Source
 
 
 def sites(source: Source) -> Sites:
-    for host, call, _ in allocations(source, "empty"):
+    for host, call, _ in allocations(source, "empty", "zeros"):
         dtype = call.value("dtype")
-        if call.name == "torch.empty_like" and not dtype:
+        if call.name.endswith("_like") and not dtype and call.node.args:
             yield source.replace(call.node, source.of(call.node.args[0].value))
         elif (
-            isinstance(dtype, cst.Attribute)
+            "empty" in call.name
+            and isinstance(dtype, cst.Attribute)
             and source.of(dtype.value) in host.parameters
             and _has_shape_of(host, call, source.of(dtype.value))
         ):

@@ -56,7 +56,10 @@ def take_over_pytest(
     takeover = _Takeover(begin)
     with tempfile.TemporaryDirectory() as cache:
         options = ["--capture=no", "--tb=native", "-o", f"cache_dir={cache}", "-o", "log_cli=false"]
-        code = pytest.main([*arguments, *options, "--maxfail=0"], [takeover])
+        try:
+            code = pytest.main([*arguments, *options, "--maxfail=0"], [takeover])
+        except ValueError as error:  # as when two conftest.py files add one option
+            raise UsageError(f"pytest did not start: {error}") from None
     if takeover.error:
         raise takeover.error
     if not takeover.has_begun:

@@ -26,7 +26,7 @@ from triton_mutate.base.errors import InternalError, UsageError
 from triton_mutate.live.simulation import Live
 from triton_mutate.mutator.harness.forks import Fork, Lost, fork, in_fork
 from triton_mutate.mutator.harness.runner import Runner
-from triton_mutate.mutator.harness.runs import LaunchLog
+from triton_mutate.mutator.harness.runs import LaunchLog, real_path
 from triton_mutate.mutator.harness.session import BaselineError, take_over_pytest
 
 
@@ -73,6 +73,17 @@ class Imports:
                 if name not in sys.modules:
                     importlib.import_module(name)
         gc.freeze()
+
+
+def imported_copy(file: Path, imports: Sequence[Imports]) -> str | None:
+    """The file that was imported in this one's place, as from an installed copy of its package."""
+    if any(real_path(path) == real_path(file) for part in imports for path in part.modules.values()):
+        return None
+    parts, folder = [file.name], Path(real_path(file)).parent
+    while (folder / "__init__.py").exists() and folder.name:
+        parts, folder = [folder.name, *parts], folder.parent
+    name = ".".join(parts).removesuffix(".py").removesuffix(".__init__")
+    return next((real_path(part.modules[name]) for part in imports if name in part.modules), None)
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ import importlib
 import math
 import random
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -55,7 +56,9 @@ def execute(
     """`seed` is for the random numbers that the call itself draws. `adjust` sees the arguments before it does."""
     done = Execution(Run(program.description))
     log.run, started = done.run, time.monotonic()
-    done.namespace = namespace = {**vars(helpers), call.name: call.owner}
+    # A mutant of a decorator defines the function anew.
+    owner = getattr(sys.modules.get(call.module), call.name, call.owner) if call.module != "__main__" else call.owner
+    done.namespace = namespace = {**vars(helpers), call.name: owner}
     try:
         for module in program.imports:
             namespace[module.partition(".")[0]] = importlib.import_module(module.partition(".")[0])

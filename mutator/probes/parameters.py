@@ -16,7 +16,7 @@ from triton_mutate.search.inferred import Inferred, Size
 def _are_boundaries(value: Any) -> bool:
     """Such as `cu_seqlens`."""
     is_numbers = type(value) in (list, tuple) and len(value) > 1 and all(type(item) is int for item in value)
-    return is_numbers and value[0] == 0 and value[-1] > 4 and all(a < b for a, b in itertools.pairwise(value))
+    return is_numbers and value[0] == 0 and value[-1] > 4 and list(value) == sorted(value)
 
 
 def _at_least_three(boundaries: Any) -> Any:
@@ -31,7 +31,8 @@ def _sizes_in(parameters: dict[str, Any]) -> dict[Path, int]:
     found: dict[Path, int] = {}
     for name, value in parameters.items():
         if _are_boundaries(value):
-            found |= {(name, index): end - start for index, (start, end) in enumerate(itertools.pairwise(value))}
+            lengths = (end - start for start, end in itertools.pairwise(value))
+            found |= {(name, index): length for index, length in enumerate(lengths) if length}
         elif names.may_be_size(name):
             found |= {path: leaf for path, leaf in leaves(value, (name,)) if type(leaf) is int and leaf > 0}
     return found
@@ -111,7 +112,7 @@ class VariedTest:
         changes = {path: size for paths, size in zip(self._slots, sizes, strict=True) for path in paths}
         for name, value in self.own.items():
             if _are_boundaries(value):
-                lengths = [changes[name, index] for index in range(len(value) - 1)]
+                lengths = [changes.get((name, index), 0) for index in range(len(value) - 1)]
                 changes[name,] = type(value)(itertools.accumulate(lengths, initial=0))
         return with_leaves(self.own, changes)
 

@@ -15,7 +15,7 @@ import torch
 
 from triton_mutate.capture.triton_api.tuners import forget_arguments
 from triton_mutate.mutator.harness.forks import Lost
-from triton_mutate.mutator.harness.runs import Ending, Line, Run, real_path
+from triton_mutate.mutator.harness.runs import Ending, Line, Run
 from triton_mutate.mutator.harness.session import BaselineError
 from triton_mutate.mutator.harness.workers import Context, Imports, Task, Workers
 from triton_mutate.mutator.suite.dependencies import read_files
@@ -71,16 +71,6 @@ class Baseline:
                 found.append((covering[0].work, order))
         return [order for _, order in sorted(found, key=lambda pair: (pair[0], pair[1].covering))]
 
-    def copy_of(self, file: Path) -> str | None:
-        """The file that the tests import in its place, as from an installed copy of its package."""
-        files = {real_path(path) for imports in self.imports for path in imports.modules.values()}
-        parts, folder = [file.name], Path(real_path(file)).parent
-        while (folder / "__init__.py").exists() and folder.name:
-            parts, folder = [folder.name, *parts], folder.parent
-        name = ".".join(parts).removesuffix(".py").removesuffix(".__init__")
-        copies = (imports.modules[name] for imports in self.imports if name in imports.modules)
-        return None if real_path(file) in files else next(map(real_path, copies), None)
-
 
 def function_of(run: Run) -> str:
     return run.test.partition("[")[0]
@@ -127,7 +117,7 @@ def _files(workers: Workers) -> Iterator[Sequence[str] | None]:
     files: dict[Path, list[str]] = defaultdict(list)
     for test, item in workers.runner.items.items() if workers.runner else ():
         files[item.path].append(test)
-    yield from files.values() or [None]
+    yield from files.values() if workers.runner else [None]
 
 
 def _take(baseline: Baseline, part: _Part) -> None:

@@ -22,7 +22,7 @@ from triton_mutate.grader.settings import Device
 from triton_mutate.live.simulation import simulate
 from triton_mutate.mutator.harness.runs import Run, real_path
 from triton_mutate.mutator.harness.session import BaselineError, output_to, prepare_for_forks
-from triton_mutate.mutator.harness.workers import Context, Task, Workers
+from triton_mutate.mutator.harness.workers import Context, Task, Workers, imported_copy
 from triton_mutate.mutator.probes.recording import Library
 from triton_mutate.mutator.suite import dependencies
 from triton_mutate.mutator.suite.baseline import Baseline, run_baseline
@@ -115,7 +115,10 @@ class _Campaign:
         self._baseline, self._context = Baseline(), ""
 
     def run(self) -> None:
-        plan = self._plan
+        plan, runner = self._plan, self._workers.runner
+        if runner and plan.test_file:  # it is written afresh, so what it kills must still count as missed
+            file = plan.test_file.resolve()
+            runner.items = {test: item for test, item in runner.items.items() if item.path.resolve() != file}
         self._baseline = baseline = run_baseline(self._workers)
         self.summary.left_out = baseline.left_out
         paths = {file: self._imported_path(file) for file in plan.sources}
@@ -133,7 +136,7 @@ class _Campaign:
             self._done(tested)
 
     def _imported_path(self, file: Path) -> str:
-        if not (copy := self._baseline.copy_of(file)):
+        if not (copy := imported_copy(file, self._baseline.imports)):
             return real_path(file)
         if Path(copy).read_bytes() != file.read_bytes():
             raise BaselineError(
@@ -189,7 +192,7 @@ class _Campaign:
         if not mutation.site.in_kernel:
             return False
         if (file := mutation.site.file) not in self._provers:
-            self._provers[file] = Prover(mutation.original)
+            self._provers[file] = Prover(mutation.original, partial(PATCHER.helper_source, mutation.path))
         return self._provers[file].proves_equivalent(mutation.site.edits)
 
     def _settle(self, mutation: Mutation, status: Status, run: Run | None, differs: bool) -> None:

@@ -133,19 +133,36 @@ class Patcher:
 
     def _redecorate(self, old: str, new: str, file: str, namespace: dict[str, Any]) -> None:
         """Define again inner function whose decorators changed, wherever it was imported to."""
-        before, after = (
-            [node for node in ast.parse(code).body if isinstance(node, ast.FunctionDef)] for code in (old, new)
-        )
-        for first, second in zip(before, after, strict=True):
-            if list(map(ast.dump, first.decorator_list)) != list(map(ast.dump, second.decorator_list)):
+        before, after = (list(_top_functions(code)) for code in (old, new))
+        for (_, first), (owner, second) in zip(before, after, strict=True):
+            if list(map(ast.dump, first.decorator_list)) == list(map(ast.dump, second.decorator_list)):
+                continue
+            made: dict[str, Any] = {}
+            exec(compile(ast.Module([second], []), file, "exec"), namespace, made)
+            fresh = made[second.name]
+            if owner:
+                setattr(namespace[owner], second.name, fresh)
+            else:
                 stale = namespace[second.name]
-                exec(compile(ast.Module([second], []), file, "exec"), namespace)
-                fresh = namespace[second.name]
                 for scope in [vars(module) for module in sys.modules.values() if type(module) is ModuleType]:
                     scope.update({name: fresh for name, value in scope.items() if value is stale})
-                kernel = innermost_kernel(fresh)
-                self._kernels.append(kernel)
+                namespace[second.name] = fresh
+            if hasattr(fresh, "fn"):
+                self._kernels.append(kernel := innermost_kernel(fresh))
                 self._functions[real_path(file)].append(kernel.fn)
+
+    def helper_source(self, path: str, name: str) -> str | None:
+        """Of the `@triton.jit` function that a file knows by this name."""
+        functions = self._functions.get(path)
+        helper = functions[0].__globals__.get(name) if functions else None
+        return helper.src if helper is not None and is_users_kernel(helper) else None
+
+
+def _top_functions(code: str) -> Iterator[tuple[str | None, ast.FunctionDef]]:
+    """A module's functions and its classes' methods, each with the name of its class."""
+    for node in ast.parse(code).body:
+        owner, body = (node.name, node.body) if isinstance(node, ast.ClassDef) else (None, [node])
+        yield from ((owner, inner) for inner in body if isinstance(inner, ast.FunctionDef))
 
 
 def _definitions(code: CodeType) -> Iterator[CodeType]:

@@ -9,7 +9,7 @@ the stored value matters only where `i < n`. That knowledge goes down to the loa
 """
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import libcst as cst
@@ -25,8 +25,9 @@ _NOTHING: Known = frozenset()
 class Prover:
     """For the edits to one file."""
 
-    def __init__(self, code: str) -> None:
-        self._source = Source(code)
+    def __init__(self, code: str, helper_source: Callable[[str], str | None] = lambda name: None) -> None:
+        """With the source of a helper that only returns an expression, a proof can see into it."""
+        self._source, self._helper_source = Source(code), helper_source
         self._resolve = cache(self._meaning)
 
     def proves_equivalent(self, edits: Sequence[Edit]) -> bool:
@@ -39,11 +40,16 @@ class Prover:
                 new = apply_edits(old, (Edit(edit.start - start, edit.end - start, edit.text) for edit in edits))
                 terms = Terms()
                 try:
-                    first, second = (Reading(_function_in(text), terms, self._resolve) for text in (old, new))
+                    first, second = (
+                        Reading(_function_in(text), terms, self._resolve, self._helper) for text in (old, new)
+                    )
                     return _Comparison(first, second, terms).agrees()
                 except (Opaque, SyntaxError, RecursionError):
                     return False
         return False
+
+    def _helper(self, name: str) -> ast.FunctionDef | None:
+        return _function_in(text) if (text := self._helper_source(name)) else None
 
     def _meaning(self, name: str) -> str:
         is_dotted = all(part.isidentifier() for part in name.split("."))

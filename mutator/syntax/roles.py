@@ -217,6 +217,13 @@ def launch_settings(source: Source) -> Iterator[tuple[LaunchSite, str, cst.BaseE
                 yield launch, name, launch.host.definition(launch.arguments[name].value)
 
 
+def launch_inputs(source: Source) -> Iterator[tuple[Function, frozenset[cst.CSTNode]]]:
+    """For each launcher, all that its grids and its arguments are computed from."""
+    for host in source.launchers:
+        launches = [launch for launch in source.launches if launch.host is host]
+        yield host, host.flows(node for launch in launches for node in (launch.call.node, *launch.grid_sizes))
+
+
 def comparisons(source: Source) -> Iterator[tuple[Function, cst.Comparison, cst.ComparisonTarget]]:
     """Each comparison of two values in a kernel."""
     return (

@@ -104,6 +104,22 @@ class Source(Text):
     def launchers(self) -> list[Function]:
         return list(dict.fromkeys(launch.host for launch in self.launches))
 
+    @cached_property
+    def hosts(self) -> list[Function]:
+        """The launchers, the functions that call them, and the passes of autograd's functions."""
+        others = [function for function in self.functions if not function.is_kernel]
+        names = {launcher.name for launcher in self.launchers}
+        return [
+            function
+            for function in others
+            if function in self.launchers
+            or next(iter(function.parameters), "") == "ctx"
+            or any(call.name in names for call in function.calls())
+        ]
+
+    def is_imported(self, node: cst.CSTNode) -> bool:
+        return isinstance(node, cst.Name) and node.value in self._names
+
     def launches_of(self, kernel: Function) -> list[LaunchSite]:
         return [launch for launch in self.launches if launch.kernel is kernel]
 

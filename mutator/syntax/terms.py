@@ -106,10 +106,16 @@ def _highest_rank(operands: Iterable[Term]) -> int | None:
 class Reading:
     """One version of a kernel. Raises `Opaque`."""
 
-    def __init__(self, function: ast.FunctionDef, terms: Terms, resolve: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        function: ast.FunctionDef,
+        terms: Terms,
+        resolve: Callable[[str], str],
+        helper: Callable[[str], ast.FunctionDef | None],
+    ) -> None:
         self.effects: list[Term] = []
         self.carried: dict[Term, tuple[Term, Term]] = {}  # a loop's variable: its first value, and its next
-        self._terms, self._resolve = terms, resolve
+        self._terms, self._resolve, self._helper = terms, resolve, helper
         self._loops: list[str] = []
         self._loop_count = 0
         names = {resolve(ast.unparse(node.func)) for node in ast.walk(function) if isinstance(node, ast.Call)}
@@ -271,8 +277,28 @@ class Reading:
         operands = [self._terms.cast(side, dtype) if dtype else side for side in (left, right)]
         return self._terms.make(name, "", operands, lanewise=True, dtype=dtype)
 
+    def _inlined(self, node: ast.Call) -> Term | None:
+        """A helper that only returns an expression of its parameters and of `tl`."""
+        is_plain = isinstance(node.func, ast.Name) and self._is_global(node.func) and not node.keywords
+        match helper := self._helper(ast.unparse(node.func)) if is_plain else None:
+            case ast.FunctionDef(body=[ast.Return(ast.expr() as value)]):
+                parameters = [parameter.arg for parameter in helper.args.args]
+                names = {inner.id for inner in ast.walk(value) if isinstance(inner, ast.Name)}
+                if (
+                    len(parameters) == len(node.args)
+                    and names <= {"tl", *parameters}
+                    and self._resolve("tl.exp") == "tl.exp"
+                ):
+                    arguments = dict(zip(parameters, map(self._value, node.args), strict=True))
+                    outer, self._values = self._values, arguments
+                    result, self._values = self._value(value), outer
+                    return result
+        return None
+
     def _call(self, node: ast.Call) -> Term:
         make, given = self._terms.make, list(node.args)
+        if inlined := self._inlined(node):
+            return inlined
         if self._is_global(node.func):
             name = self._resolve(ast.unparse(node.func))
         elif isinstance(node.func, ast.Attribute):

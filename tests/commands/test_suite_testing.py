@@ -127,6 +127,21 @@ def test_no_status_depends_on_screening_or_on_the_number_of_jobs(project):
 
 
 @pytest.mark.slow
+def test_a_methods_decorator_is_mutated_too(project):
+    (project / "seeds/ops.py").write_text(
+        OPS + "def contiguous(function):\n    return lambda ctx, x, bias: function(ctx, x.contiguous(), bias)\n"
+        "class Gate(torch.autograd.Function):\n    @staticmethod\n    @contiguous\n"
+        "    def forward(ctx, x, bias):\n        return gate(x, bias)\n"
+    )
+    tests = project / "checks/test_ops.py"
+    text = tests.read_text().replace("import gate,", "import Gate,")
+    tests.write_text(text.replace("(gate(x, bias)", "(Gate.apply(x.T.contiguous().T, bias)"))
+    assert [row["status"] for row in rows(mutate_test(project, "seeds", "--fault", "drop_layout_guard", "--json"))] == [
+        "killed"
+    ]
+
+
+@pytest.mark.slow
 def test_a_budget_gives_a_sample_with_its_margin(project):
     result = mutate_test(project, "seeds", "--budget", 0.1)
     assert re.search(r"from a sample of 8 of \d+ mutants, so ±\d", result.stdout)

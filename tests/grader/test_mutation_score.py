@@ -9,7 +9,7 @@ from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.exercises.evidence import find_timing
 from triton_mutate.mutator.exercises.proof import LEAST_SLOWDOWN, Draft
-from triton_mutate.mutator.faults import all_faults
+from triton_mutate.mutator.faults import exercise_faults
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.seeds import load_op, op_names
@@ -50,7 +50,7 @@ if triton.__version__ >= "3.8":  # before that, `tl.histogram` counts a value pa
 @pytest.fixture(scope="module")
 def drafts():
     ops = map(load_op, op_names())
-    return [Draft(op, (mutant,)) for op in ops for mutant in find_mutants(Source(op.source), all_faults().values())]
+    return [Draft(op, (mutant,)) for op in ops for mutant in find_mutants(Source(op.source), exercise_faults())]
 
 
 @pytest.fixture(scope="module")
@@ -88,5 +88,7 @@ def test_every_fault_and_every_op_gives_exercises(drafts, results):
         draft for draft in drafts if (timing := find_timing(draft.op, draft.code)) and timing.ratio >= LEAST_SLOWDOWN
     ]
     assert len(proven) >= 800
-    assert {draft.mutants[0].fault.name for draft in (*proven.values(), *slow)} == set(all_faults())
+    assert {draft.mutants[0].fault.name for draft in (*proven.values(), *slow)} == {
+        fault.name for fault in exercise_faults()
+    }
     assert {draft.op.name for draft in proven.values()} == set(op_names())

@@ -89,7 +89,7 @@ def check(
     for line in _closing(checked):
         click.echo(printable(line), err=as_json)
     if not checked.inputs and not checked.findings:
-        pytest_runs.give_up("nothing was checked: no kernel of these files ran. Is another copy of them imported?")
+        pytest_runs.give_up("nothing was checked: no kernel of these files ran")
     sys.exit(int(bool(checked.findings)))
 
 
