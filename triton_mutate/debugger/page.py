@@ -255,12 +255,19 @@ class _Packer:
 
     def _whys(self, tensor: Tensor, elements: np.ndarray) -> dict[str, Any]:
         found, is_written = slice_of_elements(self._page.run, tensor, elements)
+        latest = max((step.tape.launch.number for step in found.steps), default=-1)
         rows = [
             self._place(step)
             | {"step": self._address(step), "which": self._array(which)}
             | {"facts": list(map(self._fact, facts_of(found, step)))}
             for step, which in chosen_steps(found)
             if step.mark.event is not Event.ENTER
+        ]
+        rows += [
+            {"file": self._files.setdefault(link.step.place[0], len(self._files)), "trips": [], "facts": []}
+            | {"line": link.step.place[1], "last": link.step.place[1], "which": self._array(link.targets != NOWHERE)}
+            for link in reversed(found.host)
+            if link.step.place and link.step.source and link.step.number > latest
         ]
         return {"elements": self._array(elements), "written": self._array(is_written), "rows": rows}
 

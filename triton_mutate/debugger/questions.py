@@ -37,10 +37,10 @@ class Fact:
 
 def slice_of_elements(run: Run, tensor: Tensor, elements: np.ndarray) -> tuple[Slice, np.ndarray]:
     """Also returns which of them were written. For the others, the slice is that of the stores that came nearest."""
-    found, bytes = Slice(run, len(elements)), tensor.bytes_of(elements)
-    is_written = found.from_memory(tensor, bytes)
-    if not is_written.all():
-        _near_misses(found, run, tensor, bytes, ~is_written)
+    found, is_written = Slice(run, len(elements)), np.ones(len(elements), bool)
+    for missed in found.from_memory(tensor, tensor.bytes_of(elements)):
+        is_written &= ~missed.which
+        _near_misses(found, run, missed.tensor, missed.bytes, missed.which)
     return found.finish(), is_written
 
 

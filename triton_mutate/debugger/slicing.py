@@ -64,6 +64,13 @@ class HostLink:
     sources: np.ndarray
 
 
+@dataclass(frozen=True)
+class Missed:
+    tensor: Tensor
+    bytes: np.ndarray
+    which: np.ndarray  # of the questions
+
+
 class Slice:
     def __init__(self, run: Run, questions: int) -> None:
         self.needs: dict[Node, Need] = {}
@@ -77,8 +84,8 @@ class Slice:
         self._queue: list[tuple[int, int, int, Node | Step]] = []
         self._order = itertools.count()
 
-    def from_memory(self, tensor: Tensor, bytes: np.ndarray) -> np.ndarray:
-        """Start from elements as they are at the end. Returns which of them a kernel or a copy wrote."""
+    def from_memory(self, tensor: Tensor, bytes: np.ndarray) -> list[Missed]:
+        """Start from elements as they are at the end. Returns those that no kernel wrote, there or before a copy."""
         return self._read(tensor, bytes, np.zeros(self._count, int), None)
 
     def from_address(self, access: Access, lanes: np.ndarray) -> None:
@@ -177,17 +184,17 @@ class Slice:
 
     def _read(
         self, tensor: Tensor, bytes: np.ndarray, distance: np.ndarray, reader: Access | HostStep | None
-    ) -> np.ndarray:
+    ) -> list[Missed]:
         (asking,) = (distance < FAR).nonzero()
         found = list(writers(self._run, tensor, bytes[asking], reader))
         self._record([writer for writer in found if isinstance(writer, Written)])
-        is_written = np.zeros(self._count, bool)
+        left, missed = distance < FAR, list[Missed]()
         for writer in found:
             which, own = asking[writer.which], np.full(self._count, FAR)
             own[which] = distance[which]
-            is_written[which] |= isinstance(writer, Written) or writer.step.source is not None
+            left[which] &= isinstance(writer, SetByHost) and writer.step.source is None
             if isinstance(writer, SetByHost):
-                self._through_host(writer, which, bytes, own)
+                missed += self._through_host(writer, which, bytes, own)
             elif writer.launch.tape_if_recorded(writer.program) in self._tapes and (access := writer.access):
                 lanes = np.zeros(self._count, int)
                 lanes[which] = writer.lanes
@@ -196,7 +203,7 @@ class Slice:
                     self._reach(access.node.step, own)
             else:
                 self.is_partial = True
-        return is_written
+        return missed + [Missed(tensor, bytes, left)] * bool(left.any())
 
     def _record(self, found: list[Written]) -> None:
         """All the programs of a launch at once, since each recording runs it again."""
@@ -204,11 +211,13 @@ class Slice:
             programs = list(dict.fromkeys(writer.program for writer in group))
             self._tapes.update(launch.tapes(programs[: max(_MOST_TAPES - len(self._tapes), 0)]))
 
-    def _through_host(self, writer: SetByHost, which: np.ndarray, bytes: np.ndarray, distance: np.ndarray) -> None:
+    def _through_host(
+        self, writer: SetByHost, which: np.ndarray, bytes: np.ndarray, distance: np.ndarray
+    ) -> list[Missed]:
         step, came_from = writer.step, np.full(self._count, NOWHERE)
         self.host.append(HostLink(step, np.where(distance < FAR, bytes, NOWHERE), came_from))
         if step.source is None:
-            return
+            return []
         index = writer.index.copy()
         if summed := [axis for axis, size in enumerate(step.target.shape) if size != step.source.shape[axis]]:
             terms = np.moveaxis(
@@ -218,7 +227,7 @@ class Slice:
             largest = np.abs(terms.reshape(-1, *terms.shape[len(summed) :]).astype(np.float64)).argmax(0)
             index[summed] = coordinates(np.broadcast_to(largest[tuple(others)], len(which)), sizes)
         came_from[which] = offsets_of(step.source, index) * ITEM_SIZES[step.source.dtype]
-        self._read(step.tensors[step.source.buffer], came_from, distance, step)
+        return self._read(step.tensors[step.source.buffer], came_from, distance, step)
 
 
 def _is_nan(node: Node, box: Box) -> np.ndarray:

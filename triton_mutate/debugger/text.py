@@ -41,17 +41,22 @@ def why_lines(why: Why, width: int) -> Iterator[str]:
     yield from wrapped(f"Why: {why.summary}", width)
     digits = max((len(str(line.line)) for line in why.lines), default=1)
     several_files = len({line.file for line in why.lines}) > 1
-    group, named, file = None, set(), None
+    group, named, seen, file = None, set(), set[tuple[str, int]](), None
     for line in why.lines:
         if (tape := line.step and line.step.tape) and (tape.launch, tape.program) != group:
             group, name = (tape.launch, tape.program), tape.launch.name
             given = why.arguments.get(name, {}) if name not in named else {}
             named.add(name)
+            seen.clear()
             yield ""
             parts = [f"{key}={number_text(value)}" for key, value in given.items()]
             yield from _packed(
                 [f"{launch_text(tape.launch)}, {_program(tape.ids)}{':' * bool(parts)}", *parts], width, ""
             )
+        elif (line.file, line.line) in seen:  # the other side of a race
+            seen.clear()
+            yield from ("", "and later in the same program:")
+        seen.add((line.file, line.line))
         if several_files and line.file != file:
             yield f"{os.path.basename(file := line.file)}:"
         trips = _trips(line.step.trips if line.step else ())
@@ -85,7 +90,7 @@ def state_lines(
     yield from wrapped(
         f"{'After' if step.is_finished else 'Within'} line {state.line}, in {place_of(step)}{runs}:", width
     )
-    yield from wrapped(state.code, width, "  ", "    ")
+    yield from () if brief else wrapped(state.code, width, "  ", "    ")
     own = list(dict.fromkeys(variable.name for variable in (*step.read, *step.assigned)))
     yield ""
     yield from _packed(

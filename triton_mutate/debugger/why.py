@@ -14,7 +14,7 @@ from triton_mutate.debugger.sources import FIRST, LAST
 from triton_mutate.debugger.tape import Access, Step, Variable
 from triton_mutate.debugger.tensors import NOWHERE, Tensor, coordinates, subscripted
 from triton_mutate.debugger.tiles import VERBS, number_text, plain, tile_of
-from triton_mutate.debugger.writers import SetByHost, Written, writers
+from triton_mutate.debugger.writers import Written, writers
 from triton_mutate.ir.marks import Event
 
 Source = Callable[[str], Sequence[str]]  # a file's lines, or none if they are not to be shown
@@ -80,10 +80,12 @@ def why_element(run: Run, source: Source, tensor: Tensor, element: int) -> Why:
             f"{', which is right: the reference has' if is_right else ', and it should be'} {number_text(expected)}"
         )
     if not is_written:
-        filled = "The launcher filled it, and no kernel writes it. " * any(
-            isinstance(one, SetByHost) for one in written
+        filled = "No kernel writes it: it holds what the launcher left there. " * bool(written)
+        notes.append(
+            f"{filled}These lines make the address of the store that comes nearest."
+            if any(chosen_steps(found))
+            else f"{filled}No program comes to a store."
         )
-        notes.append(f"{filled}These lines make the address of the store that comes nearest.")
     if len(adding := [one for one in written if isinstance(one, Written)]) > 1:
         notes.append(f"It is the work of {len(adding)} or more atomics; these lines are those of the last.")
     facts = {"tensor": tensor.name, "index": index, "value": plain(value) if written else None}
@@ -209,7 +211,7 @@ def _inputs(found: Slice) -> list[str]:
             read.setdefault(tensor, []).append(elements[elements != NOWHERE])
             masked += int(np.count_nonzero(~active))
     boxes = []
-    for tensor, parts in reversed(read.items()):
+    for tensor, parts in sorted(read.items(), key=lambda pair: pair[0].view.buffer):
         if (elements := np.concatenate(parts)).size:
             ends = ((along.min(), along.max()) for along in coordinates(elements, tensor.view.shape))
             boxes.append(subscripted(tensor.name, tuple(f"{a}" if a == b else f"{a}:{b + 1}" for a, b in ends)))

@@ -14,7 +14,7 @@ from triton_mutate.debugger.session import Debugger
 from triton_mutate.debugger.state import visits_of
 from triton_mutate.debugger.tape import Step
 
-KEYS = "[n]ext  [b]ack  [12] to line  [p]rogram  [v]ariables  [w]hy  [o] page  [q] leave"
+KEYS = "[n]ext  [b]ack  [0-9] line  [p]rogram  [v]ariables  [w]hy  [o] page  [q] leave"
 _CONTEXT = 2  # lines of source on each side of the step
 
 

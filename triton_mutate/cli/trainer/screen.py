@@ -79,7 +79,11 @@ class Screen:
             console.clear()
             console.print(Text(f"Lesson: {step.topic}", "bold"), Text(f"(page {page + 1} of {len(pages)})", "dim"))
             console.print(Markdown(pages[page], code_theme="ansi_dark"), soft_wrap=False, width=min(console.width, 100))
-            verdict = f"{result.verdict.verdict.upper()} {result.verdict.reason or ''}" if result else ""
+            verdict = (
+                f"(now {' '.join(filter(None, [result.verdict.verdict.upper(), result.verdict.reason]))})"
+                if result
+                else ""
+            )
             console.print(
                 Text(f"\nThen edit {printable(os.path.relpath(step.exercise.file))}  {verdict}".rstrip(), "dim")
             )
@@ -96,7 +100,7 @@ class Screen:
         if note:
             self._console.print(Text(f"\n{printable(note)}", "yellow"), soft_wrap=False)
         line = Text("\n" * gap + keys)
-        line.highlight_regex(r"\[\w+\]", "bold cyan")
+        line.highlight_regex(r"\[\S+\]", "bold cyan")
         self._console.print(line, soft_wrap=False)
 
     def say_goodbye(self) -> None:
