@@ -98,7 +98,7 @@ def _growth(reruns: Reruns, case: Case, output: int) -> str | None:
     for index in reversed(range(len(case.sizes))):
         size = case.sizes[index]
         halfway, larger = (case.resized(index, factor * size) for factor in (_GROWTH // 4, _GROWTH))
-        if larger.numel >= MOST_ELEMENTS or (domain and not domain.contains(larger)):
+        if not reruns.can_hold(larger) or (domain and not domain.contains(larger)):
             continue
         if (grown := error(larger)) > 2 * base and 1.2 * base < error(halfway) < grown / 1.2:
             name = names[index].upper() if len(names[index]) == 1 else names[index]

@@ -11,7 +11,7 @@ from triton_mutate.grader.checks.simulation import Simulation
 from triton_mutate.grader.feedback.patterns import Cell
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.recording import Recording
-from triton_mutate.grader.verdict import Failure, Reason, Stop
+from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.search.shrinking import bisecting, shrink
 from triton_mutate.seeds import Case, Spec
@@ -75,7 +75,11 @@ class Reruns:
 
     @property
     def fits(self) -> bool:
-        return self.case is not None and self.case.numel <= MOST_ELEMENTS
+        return self.case is not None and self.can_hold(self.case)
+
+    def can_hold(self, case: Case) -> bool:
+        """Its reference too, which may be far larger than its inputs."""
+        return max(case.numel, self.spec.domain.work(case) // 4 if self.spec.domain else 0) <= MOST_ELEMENTS
 
     @property
     def small_case(self) -> Case:
@@ -116,6 +120,8 @@ class Reruns:
         return trace.calls[0 if is_first else 1]
 
     def attempt(self, case: Case, draw: int = 0) -> Attempt:
+        if not self.can_hold(case):
+            raise Undecided(f"a case of more than {MOST_ELEMENTS:,} elements cannot be held")
         call, problem = self.call_of(case), Problem(self.spec, case, np.random.default_rng(draw))
         try:
             problem.check(call.outputs, self.simulation(draw).replay(call, problem.inputs))

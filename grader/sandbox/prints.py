@@ -11,6 +11,10 @@ from triton_mutate.grader.sandbox.protocol import Printed
 _CUT = "\n... (cut short)"
 
 
+def refuse_breakpoint(*args: object, **kwargs: object) -> None:
+    raise RuntimeError("a launcher runs in a sandbox, where `breakpoint()` has no terminal; `print` works there")
+
+
 class Prints(io.TextIOBase):
     def __init__(self, wanted: bool) -> None:
         self._wanted, self._text = wanted, ""

@@ -1,5 +1,6 @@
 """The sandboxed worker that calls a candidate's launcher and replies with traces."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from triton_mutate.capture.triton_api.marking import set_marking
 from triton_mutate.capture.tuning import Chooser, other_choices
 from triton_mutate.grader.sandbox.decisions import Decisions, instrument
 from triton_mutate.grader.sandbox.loader import load_module
-from triton_mutate.grader.sandbox.prints import Prints
+from triton_mutate.grader.sandbox.prints import Prints, refuse_breakpoint
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Done, Invoke, Load, OverLimit, Refusal
 from triton_mutate.grader.sandbox.refusals import refusal_for
 from triton_mutate.grader.sandbox.results import ResultReused, Results
@@ -62,6 +63,7 @@ class Recorder:
         self.printed = Prints(wanted=load.marking is not Marking.NONE)
         watch_branches(CANDIDATE_FILE, self._decisions.in_front_end)
         set_marking(load.marking)
+        sys.breakpointhook = refuse_breakpoint
         pretend_gpu(load.target, self, self._tensors)
         torch_api.call_custom_ops_directly()
 

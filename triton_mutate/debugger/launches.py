@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from triton_mutate.base import limits
-from triton_mutate.base.errors import CannotSimulate, LocatedError
+from triton_mutate.base.errors import CannotSimulate
 from triton_mutate.base.views import Argument, Descriptor, View
 from triton_mutate.debugger.recorder import Recorder, Write
 from triton_mutate.debugger.tape import Tape
@@ -33,7 +33,7 @@ _RECORDED_AT_ONCE = 32  # a grid of up to this many programs is recorded whole i
 class Outcome:
     memory: Mapping[int, np.ndarray]
     log: Sequence[Write]
-    stop: LocatedError | None  # what a GPU would not have survived
+    stop: KernelFault | None  # what a GPU would not have survived
 
 
 @dataclass(eq=False, repr=False)

@@ -27,7 +27,7 @@ from triton_mutate.ir.marks import Event
 
 is_page = begins_with(r"<!doctype html>\s*<!-- Written by triton-mutate debug -->")
 
-_MOST_BYTES = 2**25  # of arrays, before packing; once they are past this, no more programs are added
+_MOST_BYTES = 2**24  # of arrays, before packing; once they are past this, no more programs are added
 _MOST_PROGRAMS, _MOST_LAUNCHES, _MOST_STEPS = 64, 16, 20_000
 _MOST_ELEMENTS = 2**18  # that are shown of a tensor
 _MOST_WHYS, _WHYS_AT_ONCE, _MOST_WORK = 2**15, 2**11, 2**25  # the work is elements times ops

@@ -18,6 +18,7 @@ from triton_mutate.debugger.tape import Step
 from triton_mutate.debugger.tensors import Tensor
 from triton_mutate.debugger.why import Source, Why, launch_text, why_element, why_fault
 from triton_mutate.ir.marks import Event, Mark, mark_of
+from triton_mutate.simulator.messages import describe
 
 _PROGRAMS_TRIED = 32
 
@@ -142,6 +143,11 @@ class Debugger:
     def _default_why(self) -> Why:
         if self.fault:
             return why_fault(self.run, self.source, self.fault)
+        if (launches := self.run.launches) and (stop := launches[-1].outcome.stop):
+            message = (
+                f"{describe(stop.finding)}. The compiler drops that code, but the debugger keeps it, and cannot go on"
+            )
+            return why_fault(self.run, self.source, Fault(launches[-1], stop.finding, stop.file, stop.line, message))
         if not any(tensor.view.numel for tensor in self.outputs):
             return Why("no kernel writes anything", ())
         return why_element(self.run, self.source, *self._first_suspect())

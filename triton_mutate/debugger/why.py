@@ -83,7 +83,7 @@ def why_element(run: Run, source: Source, tensor: Tensor, element: int) -> Why:
         filled = "No kernel writes it: it holds what the launcher left there. " * bool(written)
         notes.append(
             f"{filled}These lines make the address of the store that comes nearest."
-            if any(chosen_steps(found))
+            if any(node.access for node in found.needs)
             else f"{filled}No program comes to a store."
         )
     if len(adding := [one for one in written if isinstance(one, Written)]) > 1:
