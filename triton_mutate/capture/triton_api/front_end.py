@@ -75,17 +75,17 @@ class FrontEnd:
         with _compiling():
             # Gluon's first stage chooses layouts from the arguments' alignment. Triton's does not look at it.
             source = fn.ASTSource(fn, signature, constexprs, attributes if fn.is_gluon() else None)
-            key = (source.hash(), options.debug, options.num_warps, options.num_ctas)
+            key = (name := source.hash(), options.debug, options.num_warps, options.num_ctas)
             if key not in self.texts:
                 self.texts[key] = self._lower(source, backend, options)
-        self._requests[source.hash(), options.num_warps] = source, backend, options
+        self._requests[name, options.num_warps] = source, backend, options
         text, types = self.texts[key], list(signature.values())
         divisible = tuple(
             index
             for index, (path, _) in enumerate(flat_parameters(text, types, list(bound.values())))
             if ["tt.divisibility", 16] in attributes.get(path, ())
         )
-        return Kernel(text, options_of(vars(options)), divisible, source.hash()), types
+        return Kernel(text, options_of(vars(options)), divisible, name), types
 
     def lower_again(self, kernel: Kernel, other: Any = None) -> str:
         """The IR of the same specialisation from the source as it is now, or of an `other` kernel, past every cache."""
