@@ -75,6 +75,7 @@ class Failure(Stop):
     def __init__(self, reason: Reason, message: str, line: int | None = None, finding: "Finding | None" = None) -> None:
         super().__init__(message, line)
         self.reason, self.finding = reason, finding
+        self.is_finite = True  # no wrong value is NaN or infinite
         self.draw: tuple[Any, Any, int] | None = None  # of a case that ran whole: the call, the problem and the seed
 
 

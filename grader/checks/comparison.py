@@ -86,7 +86,9 @@ class Reference:
             if ratio < 2:  # large elements that are right drown the others
                 ratio = _norm(error[wrong]) / max(_norm(self._rounding[wrong]), _FLUSHED)
             return self._imprecise(name, ratio, f", {self._where(got, wrong)}")
-        return Failure(Reason.WRONG_VALUES, f"{name} is wrong {self._where(got, wrong)}")
+        failure = Failure(Reason.WRONG_VALUES, f"{name} is wrong {self._where(got, wrong)}")
+        failure.is_finite = bool(np.isfinite(got[wrong]).all())
+        return failure
 
     def _imprecise(self, name: str, ratio: float, where: str) -> Failure:
         return Failure(

@@ -20,7 +20,7 @@ from triton_mutate.debugger.why import Source
 from triton_mutate.grader.checks.host_steps import run_host_step
 from triton_mutate.grader.checks.simulation import allocate
 from triton_mutate.grader.feedback.patterns import Cell
-from triton_mutate.grader.feedback.reruns import MOST_ELEMENTS, Attempt, Reruns
+from triton_mutate.grader.feedback.reruns import MOST_ELEMENTS, Attempt, Reruns, if_possible
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.verdict import Failure, Reason, Stop
@@ -67,10 +67,8 @@ def open_debugger(reruns: Reruns, against: Recording | None = None) -> Debugging
 
 def nan_origin(reruns: Reruns) -> str | None:
     """Where a NaN or an infinity among the wrong values was made."""
-    if not reruns.failure or reruns.failure.reason is not Reason.WRONG_VALUES or not reruns.failure.draw:
-        return None
-    with contextlib.suppress(Stop, CannotSimulate):
-        if reruns.original and any(not np.isfinite(output.values).all() for output in reruns.survey(reruns.original)):
+    with if_possible():
+        if reruns.failure and not reruns.failure.is_finite and reruns.original:
             origin = _debugger(reruns, reruns.original).nan_origin()
             return origin.describe() if origin else None
     return None
@@ -81,12 +79,11 @@ def printed_by(reruns: Reruns, attempt: Attempt | None) -> tuple[str, ...]:
     case = attempt.case if attempt else reruns.case
     if case is None or b"print" not in reruns.recording.source:
         return ()
-    run = Run()
-    with reruns.recording.afresh(Marking.REQUESTED) as recording, contextlib.suppress(Stop, CannotSimulate):
+    with reruns.recording.afresh(Marking.REQUESTED) as recording, if_possible():
         call = reruns.call_of(case, recording)
         if attempt and any(has_prints(recording.executable(launch).module) for launch in call.launches):
-            run = _run_of(call, case, attempt.problem.inputs, attempt.seed, recording)[0]
-    return _printed(recording.printed, run)
+            return _printed(recording.printed, _run_of(call, case, attempt.problem.inputs, attempt.seed, recording)[0])
+    return _printed(recording.printed, Run())
 
 
 def _printed(by_launcher: str, run: Run) -> tuple[str, ...]:

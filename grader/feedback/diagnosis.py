@@ -1,6 +1,5 @@
 """Explains a failure to a learner: where in the output it lies, what pattern that is, and how small it can be made."""
 
-import contextlib
 import inspect
 from dataclasses import dataclass, replace
 
@@ -11,8 +10,8 @@ from triton_mutate.grader.feedback import patterns
 from triton_mutate.grader.feedback.advice import Advice, advise
 from triton_mutate.grader.feedback.debugging import printed_by
 from triton_mutate.grader.feedback.reproducer import write_script
-from triton_mutate.grader.feedback.reruns import MOST_ELEMENTS, Attempt, Reruns
-from triton_mutate.grader.verdict import Reason, Stop
+from triton_mutate.grader.feedback.reruns import MOST_ELEMENTS, Attempt, Reruns, if_possible
+from triton_mutate.grader.verdict import Reason
 from triton_mutate.seeds import Case
 
 _GROWTH = 16  # how many times larger a size is made, to see whether the error follows it
@@ -35,17 +34,17 @@ def diagnose(reruns: Reruns, shows_prints: bool = False) -> Diagnosis | None:
     """Whatever goes wrong here only makes for a shorter diagnosis. `shows_prints` even if there is no failure."""
     failure, case = reruns.failure, reruns.case
     if not failure or not case:
-        with contextlib.suppress(Stop):
+        with if_possible():
             if shows_prints and not failure:
                 return Diagnosis(printed=printed_by(reruns, reruns.attempt(reruns.small_case)))
         return None
     if not reruns.fits or failure.reason in (Reason.TIMEOUT, Reason.TOO_SLOW):
         return Diagnosis(has_run=True) if failure.finding else None
     found, smallest = Diagnosis(), None
-    with contextlib.suppress(Stop):
+    with if_possible():
         if reruns.original and failure.reason not in (Reason.DEADLOCK, Reason.RUNTIME_ERROR):
             found = _surveyed(reruns, reruns.original)
-    with contextlib.suppress(Stop):
+    with if_possible():
         smallest = reruns.smallest
         found = replace(found, advice=advise(reruns))
     shrunk = smallest.case if smallest else case

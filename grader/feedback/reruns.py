@@ -1,10 +1,14 @@
 """Runs a failing case again: at other sizes, with other layouts, and on past its fault."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from triton_mutate.base import debug_log
+from triton_mutate.base.errors import CannotSimulate
 from triton_mutate.capture.trace import Call, Trace
 from triton_mutate.grader.checks.problem import Problem
 from triton_mutate.grader.checks.simulation import Simulation
@@ -153,6 +157,17 @@ class Reruns:
     def _is_alike(self, attempt: Attempt) -> bool:
         found, known = attempt.failure, self.failure
         return bool(found and known and (found.reason, found.line) == (known.reason, known.line))
+
+
+@contextmanager
+def if_possible() -> Iterator[None]:
+    """Around work that only adds to a verdict, and so must never take its place."""
+    try:
+        yield
+    except (Stop, CannotSimulate):
+        pass
+    except Exception as error:
+        debug_log.keep(error)
 
 
 def _keeps(call: Call) -> bool:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # `grade` imports this file before NumPy
     from triton_mutate.ir.module import Operation
 
 _PREFIX = "triton-mutate mark "
+LONGEST_NAME = 200
+Name = Annotated[str, msgspec.Meta(max_length=LONGEST_NAME)]
 Line = Annotated[int, msgspec.Meta(ge=0, le=2**24)]
 
 
@@ -44,15 +46,15 @@ class Marking(enum.IntEnum):
 
 class Mark(msgspec.Struct, frozen=True, array_like=True):
     event: Event
-    file: str
-    function: str
+    file: Annotated[str, msgspec.Meta(max_length=4096)]
+    function: Name
     line: Line
     last_line: Line
-    variables: tuple[tuple[str, str | None], ...] = ()  # a name, and a constant's text or None for the next operand
-    reads: tuple[str, ...] = ()  # the names that the statement uses
+    variables: tuple[tuple[Name, Name | None], ...] = ()  # each with a constant's text, or None for the next operand
+    reads: tuple[Name, ...] = ()  # the names that the statement uses
     number: int = 0  # of the statement within its function
     parent: int | None = None  # the number of the loop or the `if` that decides whether it runs
-    steers: tuple[str, ...] = ()  # the names that the body of a loop or an `if` assigns
+    steers: tuple[Name, ...] = ()  # the names that the body of a loop or an `if` assigns
 
     @property
     def text(self) -> str:

@@ -13,9 +13,7 @@ from triton.compiler.code_generator import CodeGenerator
 from triton.compiler.errors import CompilationError
 
 from triton_mutate.capture.triton_api.functions import is_users_kernel
-from triton_mutate.ir.marks import NOT_ON_A_GPU, Event, Mark, Marking
-
-_LONGEST_CONSTANT = 200
+from triton_mutate.ir.marks import LONGEST_NAME, NOT_ON_A_GPU, Event, Mark, Marking
 
 
 class _Marked(ast.expr):
@@ -90,7 +88,7 @@ def _requested(generator: Any, node: Any, event: Event, variables: Iterable[tupl
 
 def _mark_at(generator: Any, node: Any, event: Event, last: Any = None) -> Mark:
     first, end = (generator.begin_line + line for line in (node.lineno, (last or node).end_lineno))
-    return Mark(event, generator.file_name, generator.jit_fn.fn.__name__, first, end)
+    return Mark(event, generator.file_name, generator.jit_fn.fn.__name__[:LONGEST_NAME], first, end)
 
 
 def _visit_marked(generator: Any, node: _Marked) -> Any:
@@ -105,7 +103,9 @@ def _visit_marked(generator: Any, node: _Marked) -> Any:
 def _emit(generator: Any, mark: Mark, variables: Iterable[tuple[str, Any]]) -> None:
     parts = [part for name, value in variables for part in _flattened(name, value)]
     tensors = [value for _, value in parts if not isinstance(value, str)]
-    named = tuple((name, value if isinstance(value, str) else None) for name, value in parts)
+    named = tuple(
+        (name[:LONGEST_NAME], value[:LONGEST_NAME] if isinstance(value, str) else None) for name, value in parts
+    )
     signs = [int(not tensor.dtype.is_int_unsigned()) for tensor in tensors]
     generator.builder.create_print(
         replace(mark, variables=named).text, False, [tensor.handle for tensor in tensors], signs
@@ -119,15 +119,15 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         for index, item in enumerate(value):
             yield from _flattened(f"{name}[{index}]", item)
     elif isinstance(value, tl.tuple):
-        yield name, repr(tuple(getattr(item, "value", item) for item in value))[:_LONGEST_CONSTANT]
+        yield name, repr(tuple(getattr(item, "value", item) for item in value))
     elif isinstance(value, tl.tensor):
         is_block_pointer = value.dtype.is_ptr() and value.dtype.element_ty.is_block()
         yield name, f"<{value.type}>" if is_block_pointer or value.handle is None else value
     elif value is None or isinstance(value, int | float | str):
-        yield name, repr(value)[:_LONGEST_CONSTANT]
+        yield name, repr(value)
     else:
         described = value if isinstance(value, tl.dtype) else getattr(value, "__name__", type(value).__name__)
-        yield name, f"<{described}>"[:_LONGEST_CONSTANT]
+        yield name, f"<{described}>"
 
 
 def _names(nodes: Iterable[ast.AST], context: type) -> tuple[str, ...]:
@@ -138,7 +138,9 @@ def _names(nodes: Iterable[ast.AST], context: type) -> tuple[str, ...]:
             found.append(node)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             found.append(node.target)
-    return tuple(dict.fromkeys(node.id for node in sorted(found, key=lambda node: (node.lineno, node.col_offset))))
+    return tuple(
+        dict.fromkeys(node.id[:LONGEST_NAME] for node in sorted(found, key=lambda node: (node.lineno, node.col_offset)))
+    )
 
 
 class _Rewriter:

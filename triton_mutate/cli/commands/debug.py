@@ -1,7 +1,6 @@
 """`mutate debug`."""
 
 import contextlib
-import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -57,7 +56,6 @@ class _Opened:
     debugger: "Debugger"
     other: "Debugger | None"
     file: Path
-    command: str  # that asks another question of the same
 
 
 @click.command()
@@ -121,7 +119,7 @@ def _open_script(
         other = debugged.with_kernels_of(asked.against) if asked.against else None
     if not asked.as_json and (count := debugged.debugger.about["launches_left_out"]):
         _print([f"{count:,} launches were too large or too early to keep."])
-    return _Opened(debugged.debugger, other, script, shlex.join(["mutate", "debug", "--script", str(script)]))
+    return _Opened(debugged.debugger, other, script)
 
 
 def _open_repair(file: Path, op: str | None, settings: Settings, asked: _Questions) -> _Opened:
@@ -146,8 +144,7 @@ def _open_repair(file: Path, op: str | None, settings: Settings, asked: _Questio
         raise CannotSimulate(found.problem)
     if asked.against and not found.other:
         raise UsageError(f"{asked.against} cannot be set against it: {found.problem}")
-    command = shlex.join(["mutate", "debug", str(file), *(["--op", op] if op else [])])
-    return _Opened(found.debugger, found.other, file, command)
+    return _Opened(found.debugger, found.other, file)
 
 
 def _answer(opened: _Opened, asked: _Questions) -> None:
@@ -184,7 +181,7 @@ def _answer(opened: _Opened, asked: _Questions) -> None:
     if stops or asked.pdb:
         _prompt(debugger, stops or [debugger.start()], opened.file)
     elif not (state or opened.other or asked.html or asked.why is not None):
-        _print(_suggestions(opened, why.last_step.mark.line if why.last_step else None))
+        _print(_suggestions(why.last_step.mark.line if why.last_step else None))
 
 
 def _prompt(debugger: "Debugger", stops: Any, file: Path) -> None:
@@ -196,8 +193,8 @@ def _prompt(debugger: "Debugger", stops: Any, file: Path) -> None:
         open_prompt(debugger, stops, {CANDIDATE_FILE: str(file.resolve())} if "verdict" in debugger.about else {})
 
 
-def _suggestions(opened: _Opened, line: int | None) -> Iterator[str]:
-    yield f"\nTo see more, add to `{opened.command}`:"
+def _suggestions(line: int | None) -> Iterator[str]:
+    yield "\nTo see more, add one of these:"
     yield f"  --line {line or 'N'} [--program P] [--trip T]".ljust(40) + "the variables after a line"
     yield "  --html debug.html".ljust(40) + "step through it in a browser"
     yield "  --pdb".ljust(40) + "step through it in pdb"

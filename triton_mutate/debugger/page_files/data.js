@@ -1,10 +1,13 @@
 // Unpacks what page.py packed, and reads lanes and elements from it.
 
-const MASKED = 1, OUTSIDE = 2, NO_ADDRESS = -2;
+const MASKED = 1,
+  OUTSIDE = 2,
+  NO_ADDRESS = -2;
 const ARRAY_TYPES = { uint8: Uint8Array, int32: Int32Array, float32: Float32Array, float64: Float64Array };
 
 async function unpack(text) {
-  const binary = atob(text), packed = new Uint8Array(binary.length);
+  const binary = atob(text),
+    packed = new Uint8Array(binary.length);
   for (let i = 0; i < binary.length; i++) packed[i] = binary.charCodeAt(i);
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
   const buffer = await new Response(stream).arrayBuffer();
@@ -40,7 +43,13 @@ function reader(lanes, shape) {
   if (!lanes) return () => 0;
   const array = data.arrays[lanes.array];
   if (array.length === sizeOf(shape)) return (lane) => array[lane];
-  return (lane) => array[flatOf(indexOf(lane, shape).map((at, axis) => at % lanes.shape[axis]), lanes.shape)];
+  return (lane) =>
+    array[
+      flatOf(
+        indexOf(lane, shape).map((at, axis) => at % lanes.shape[axis]),
+        lanes.shape,
+      )
+    ];
 }
 
 function numberText(value, digits = 6) {
@@ -68,8 +77,10 @@ function variableText(tile, lane) {
 }
 
 function accessText(access, lane) {
-  const offsets = data.tiles[access.offsets], flags = flagsAt(offsets, lane);
-  const element = data.arrays[access.elements][lane], tensor = data.tensors[access.tensor];
+  const offsets = data.tiles[access.offsets],
+    flags = flagsAt(offsets, lane);
+  const element = data.arrays[access.elements][lane],
+    tensor = data.tensors[access.tensor];
   const place = element >= 0 ? subscripted(tensor.name, element, tensor.shape) : laneText(offsets, lane);
   const value = access.values === null ? "" : laneText(data.tiles[access.values], lane);
   const subject = offsets.shape.length ? subscripted("lane ", lane, offsets.shape) + " " : "";

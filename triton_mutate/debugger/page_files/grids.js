@@ -1,8 +1,18 @@
 // Heat maps. Lightness gives the value and a pattern gives each mark, so nothing depends on colour.
 
-const RAMP = [[30, 24, 90], [44, 92, 148], [38, 158, 140], [140, 212, 90], [250, 240, 130]];
-const PAPER = [255, 255, 255], INK = [0, 0, 0], RED = [176, 0, 32];
-const GAP = 8, TALLEST = 264, LARGEST_CELL = 22;
+const RAMP = [
+  [30, 24, 90],
+  [44, 92, 148],
+  [38, 158, 140],
+  [140, 212, 90],
+  [250, 240, 130],
+];
+const PAPER = [255, 255, 255],
+  INK = [0, 0, 0],
+  RED = [176, 0, 32];
+const GAP = 8,
+  TALLEST = 264,
+  LARGEST_CELL = 22;
 
 // Whether a pixel is inked: from its place (u, v) in a cell of `side` pixels, and (x, y) on the canvas.
 const isCross = (u, v, side) => Math.abs(u - v) < side / 9 || Math.abs(u + v - side + 1) < side / 9;
@@ -19,32 +29,37 @@ const MARKS = {
 MARKS.updates = MARKS.writes;
 
 function shade(share, pale) {
-  const position = Math.min(Math.max(share, 0), 0.999) * (RAMP.length - 1), low = Math.floor(position);
+  const position = Math.min(Math.max(share, 0), 0.999) * (RAMP.length - 1),
+    low = Math.floor(position);
   const colour = RAMP[low].map((part, i) => part + (RAMP[low + 1][i] - part) * (position - low));
   return pale ? colour.map((part) => 140 + part * 0.45) : colour;
 }
 
 function paintCell(image, left, top, side, colour, marks) {
-  const pixels = image.data, inner = side > 5 ? side - 1 : side;
+  const pixels = image.data,
+    inner = side > 5 ? side - 1 : side;
   const paper = marks.find((mark) => mark.paper)?.paper ?? colour;
   for (let v = 0; v < inner; v++) {
     for (let u = 0, at = ((top + v) * image.width + left) * 4; u < inner; u++, at += 4) {
       let pixel = paper;
       for (const mark of marks) if (mark.test(u, v, inner, left + u, top + v)) pixel = mark.ink;
-      pixels[at] = pixel[0], pixels[at + 1] = pixel[1], pixels[at + 2] = pixel[2], pixels[at + 3] = 255;
+      ((pixels[at] = pixel[0]), (pixels[at + 1] = pixel[1]), (pixels[at + 2] = pixel[2]), (pixels[at + 3] = 255));
     }
   }
 }
 
 function legend(names) {
   const swatch = (colour, marks, label) => {
-    const canvas = make("canvas", { width: 14, height: 14, "aria-hidden": true }), image = new ImageData(14, 14);
+    const canvas = make("canvas", { width: 14, height: 14, "aria-hidden": true }),
+      image = new ImageData(14, 14);
     paintCell(image, 0, 0, 14, colour, marks);
     canvas.getContext("2d").putImageData(image, 0, 0);
     return make("span", {}, canvas, label);
   };
   const ends = [swatch(shade(0), [], "low"), swatch(shade(1), [], "high")];
-  return [...ends, ...names.map((name) => swatch(shade(0.5, true), [MARKS[name]], MARKS[name].label))].flatMap((one) => [one, " "]);
+  return [...ends, ...names.map((name) => swatch(shade(0.5, true), [MARKS[name]], MARKS[name].label))].flatMap(
+    (one) => [one, " "],
+  );
 }
 
 // `cells` has: key, shape, count, value(i), marks(i), text(i); and perhaps pale, smallest, brief(i) and choose(i).
@@ -54,7 +69,11 @@ class Grid {
     this.cells = cells;
     this.cursor = Math.min(cursor, cells.count - 1);
     this.lay(width);
-    this.canvas = make("canvas", { tabindex: 0, role: "application", "aria-label": `${heading.textContent}; arrows move` });
+    this.canvas = make("canvas", {
+      tabindex: 0,
+      role: "application",
+      "aria-label": `${heading.textContent}; arrows move`,
+    });
     this.canvas.dataset.key = cells.key;
     this.readout = make("p", { class: "readout", "aria-live": "polite" });
     this.window = make("p", { class: "note" }, make("span", {}), ...this.pagers());
@@ -70,7 +89,10 @@ class Grid {
 
   lay(width) {
     const { shape, count, smallest = 2 } = this.cells;
-    this.columns = shape.length > 1 ? shape.at(-1) : Math.min(count, count > 512 ? 64 : 32, 2 ** Math.floor(Math.log2(width / smallest)));
+    this.columns =
+      shape.length > 1
+        ? shape.at(-1)
+        : Math.min(count, count > 512 ? 64 : 32, 2 ** Math.floor(Math.log2(width / smallest)));
     this.rows = Math.ceil(count / this.columns);
     for (this.side = LARGEST_CELL; ; this.side--) {
       this.across = Math.max(Math.min(this.columns, Math.floor(width / this.side)), 1);
@@ -82,8 +104,15 @@ class Grid {
   }
 
   pagers() {
-    const sideways = [["←", "left", -this.across], ["→", "right", this.across]];
-    const page = this.columns * this.down * this.panels, upright = [["↑", "up", -page], ["↓", "down", page]];
+    const sideways = [
+      ["←", "left", -this.across],
+      ["→", "right", this.across],
+    ];
+    const page = this.columns * this.down * this.panels,
+      upright = [
+        ["↑", "up", -page],
+        ["↓", "down", page],
+      ];
     const wanted = [...(this.across < this.columns ? sideways : []), ...(page < this.cells.count ? upright : [])];
     return wanted.map(([sign, way, by]) => {
       const button = make("button", { "aria-label": `Page ${way}`, tabindex: -1 }, sign);
@@ -93,41 +122,49 @@ class Grid {
   }
 
   findRange() {
-    this.low = Infinity, this.high = -Infinity;
+    ((this.low = Infinity), (this.high = -Infinity));
     for (let i = 0, step = Math.ceil(this.cells.count / 32768); i < this.cells.count; i += step) {
       const value = this.cells.value(i);
       if (!Number.isFinite(value) || this.cells.marks(i).some((mark) => mark === MARKS.masked)) continue;
-      this.low = Math.min(this.low, value), this.high = Math.max(this.high, value);
+      ((this.low = Math.min(this.low, value)), (this.high = Math.max(this.high, value)));
     }
   }
 
   draw() {
-    const { cells, side, across, down, panels, columns } = this, panelWidth = across * side + GAP;
+    const { cells, side, across, down, panels, columns } = this,
+      panelWidth = across * side + GAP;
     // The window stays where it is for as long as the cursor is in it.
     const start = (old, at, shown, size) =>
       at >= old && at < old + shown ? old : Math.max(Math.min(at - (shown >> 2), size - shown), 0);
     this.top = start(this.top ?? 0, Math.floor(this.cursor / columns), down * panels, this.rows);
     this.left = start(this.left ?? 0, this.cursor % columns, across, columns);
     const image = new ImageData(panels * panelWidth - GAP, down * side);
-    const bottom = Math.min(this.rows, this.top + down * panels), right = Math.min(columns, this.left + across);
+    const bottom = Math.min(this.rows, this.top + down * panels),
+      right = Math.min(columns, this.left + across);
     let cursor;
     for (let row = this.top; row < bottom; row++) {
-      const x = Math.floor((row - this.top) / down) * panelWidth, y = ((row - this.top) % down) * side;
+      const x = Math.floor((row - this.top) / down) * panelWidth,
+        y = ((row - this.top) % down) * side;
       for (let column = this.left, i = row * columns + column; column < right && i < cells.count; column++, i++) {
         const value = cells.value(i);
         let marks = cells.marks(i);
         if (!Number.isFinite(value) && !marks.includes(MARKS.masked)) {
           marks = [Number.isNaN(value) ? MARKS.nan : MARKS.infinite, ...marks];
         }
-        const share = this.high > this.low && Number.isFinite(value) ? (value - this.low) / (this.high - this.low) : 0.5;
+        const share =
+          this.high > this.low && Number.isFinite(value) ? (value - this.low) / (this.high - this.low) : 0.5;
         paintCell(image, x + (column - this.left) * side, y, side, shade(share, cells.pale), marks);
         if (i === this.cursor) cursor = [x + (column - this.left) * side, y];
       }
     }
-    this.canvas.width = image.width, this.canvas.height = image.height;
+    ((this.canvas.width = image.width), (this.canvas.height = image.height));
     const context = this.canvas.getContext("2d");
     context.putImageData(image, 0, 0);
-    for (const [colour, inset] of [["#fff", -2.5], ["#e0008a", -1.5], ["#e0008a", -0.5]]) {
+    for (const [colour, inset] of [
+      ["#fff", -2.5],
+      ["#e0008a", -1.5],
+      ["#e0008a", -0.5],
+    ]) {
       context.strokeStyle = colour;
       context.strokeRect(cursor[0] + inset, cursor[1] + inset, side - 2 * inset - 1, side - 2 * inset - 1);
     }
@@ -141,7 +178,9 @@ class Grid {
 
   // The numbers around the cursor.
   tabulate() {
-    const { cells } = this, columns = cells.shape.at(-1), rows = cells.count / columns;
+    const { cells } = this,
+      columns = cells.shape.at(-1),
+      rows = cells.count / columns;
     const around = (at, size, count) => {
       const first = Math.max(Math.min(at - (count >> 1), size - count), 0);
       return Array.from({ length: Math.min(count, size) }, (_, i) => first + i);
@@ -152,7 +191,8 @@ class Grid {
     this.numbers.replaceChildren(
       make("tr", {}, make("th", {}), ...shown.map((column) => make("th", {}, `[${column}]`))),
       ...around(Math.floor(this.cursor / columns), rows, 3).map((row) =>
-        make("tr", {}, label(row), ...shown.map((column) => cell(row * columns + column)))),
+        make("tr", {}, label(row), ...shown.map((column) => cell(row * columns + column))),
+      ),
     );
   }
 
@@ -161,10 +201,13 @@ class Grid {
   }
 
   cellAt({ offsetX, offsetY }) {
-    const panelWidth = this.across * this.side + GAP, within = Math.floor((offsetX % panelWidth) / this.side);
+    const panelWidth = this.across * this.side + GAP,
+      within = Math.floor((offsetX % panelWidth) / this.side);
     const row = this.top + Math.floor(offsetX / panelWidth) * this.down + Math.floor(offsetY / this.side);
     const i = row * this.columns + this.left + within;
-    return within >= 0 && within < this.across && this.left + within < this.columns && i >= 0 && i < this.cells.count ? i : null;
+    return within >= 0 && within < this.across && this.left + within < this.columns && i >= 0 && i < this.cells.count
+      ? i
+      : null;
   }
 
   moveTo(i, chosen) {
@@ -177,8 +220,16 @@ class Grid {
   press(event) {
     const page = this.columns * this.down * this.panels;
     const moves = {
-      ArrowLeft: -1, ArrowRight: 1, ArrowUp: -this.columns, ArrowDown: this.columns,
-      PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity, Enter: 0, " ": 0,
+      ArrowLeft: -1,
+      ArrowRight: 1,
+      ArrowUp: -this.columns,
+      ArrowDown: this.columns,
+      PageUp: -page,
+      PageDown: page,
+      Home: -Infinity,
+      End: Infinity,
+      Enter: 0,
+      " ": 0,
     };
     if (event.key === "Escape") this.canvas.blur();
     if (!(event.key in moves) || event.altKey || event.ctrlKey || event.metaKey) return;
