@@ -107,9 +107,9 @@ def _debugger(reruns: Reruns, attempt: Attempt, marked: Recording | None = None)
     recording, case = marked or reruns.recording, attempt.case
     call = reruns.call_of(case, marked) if marked else attempt.call
     run, outputs = _run_of(call, case, attempt.problem.inputs, attempt.seed, recording)
-    surveyed = []
+    surveyed, is_own = [], recording.source == reruns.recording.source
     with contextlib.suppress(Failure):
-        surveyed = reruns.survey(attempt) if recording.source == reruns.recording.source else []
+        surveyed = reruns.survey(attempt) if is_own else []
     for tensor, reference, output in zip(outputs, attempt.problem.references, surveyed, strict=False):
         tensor.expected, tensor.wrong = reference.value, output.marks != Cell.RIGHT
     is_imprecise = attempt.failure and attempt.failure.reason is Reason.IMPRECISE
@@ -118,7 +118,7 @@ def _debugger(reruns: Reruns, attempt: Attempt, marked: Recording | None = None)
         tensor, reference, output = max(triples, key=lambda triple: triple[1].excess(triple[2].values))
         errors = np.abs(output.values.astype(np.float64) - reference.value)
         tensor.wrong = errors == errors.max()
-    about = {"case": str(case), "failure": attempt.failure and attempt.failure.message}
+    about = {"case": str(case), "failure": attempt.failure.message if attempt.failure and is_own else None}
     return Debugger(run, _source_of(recording), str(case), outputs, about=about)
 
 

@@ -7,16 +7,23 @@ import re
 import select
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from support import command, generate, rows, run, wait_for
+from support import command, rows, run, wait_for
 
+from triton_mutate.grader.batch.pool import Pool
 from triton_mutate.grader.formats.manifest import read_manifest
+from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.mutator.exercises.folder import write_exercises
+from triton_mutate.mutator.exercises.proof import Draft, prove
+from triton_mutate.mutator.faults import find_fault
+from triton_mutate.mutator.mutants import find_mutants
+from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.trainer.course import TO_WRITE, TOPICS
 from triton_mutate.mutator.trainer.exercise import Exercise
 from triton_mutate.mutator.trainer.lessons import lesson_pages
 from triton_mutate.mutator.trainer.progress import read_progress
+from triton_mutate.seeds import load_op
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +132,11 @@ def test_the_whole_course(course):
     assert [(lesson.topic, entries[lesson.id].op, entries[lesson.id].fault) for lesson in lessons] == steps
     exercises = [Exercise(course, entry) for entry in entries.values()]
     assert all(len(set(exercise.hints)) == 3 and exercise.entry.fault in exercise.solution for exercise in exercises)
+    for exercise in [
+        exercise for exercise in exercises if exercise.entry.task == "write" and exercise.entry.op != "relu"
+    ]:
+        shutil.rmtree(exercise.file.parent)  # their solutions are seeds, which other tests grade
+        exercises.remove(exercise)
     for decided in ("fail", "pass"):
         verdicts = [row["verdict"] for row in rows(run("grade", course, "--json", "--device", "cpu"))]
         assert verdicts == ["unverified" if exercise.entry.task.needs_gpu else decided for exercise in exercises]
@@ -144,9 +156,11 @@ def test_hints_and_solutions_outside_the_loop(course):
 
 @pytest.mark.slow
 def test_hints_leave_out_a_bug_that_is_mended(tmp_path):
-    faults = "--fault", "strip_boundary_mask", "unscaled_program_id"
-    (row,) = generate(tmp_path, "--op", "dropout", "--bugs", 2, "--count", 1, *faults)
-    exercise = Exercise.at(Path(row["path"]))
+    op, faults = load_op("dropout"), map(find_fault, ("unscaled_program_id", "strip_boundary_mask"))
+    draft = Draft(op, tuple(next(find_mutants(Source(op.source), [fault])) for fault in faults))
+    with Pool(Settings(Device.CPU), 1) as pool:
+        (written,) = write_exercises(tmp_path, list(prove(pool, [draft])))
+    exercise = Exercise.at(written.path)
     offsets, mask = exercise.entry.changes
     assert run("mutate", "hint", exercise.file).stdout == f"Hint 1 of 6: {offsets.hints[0]}\n"
     for number, mending in enumerate(("pid * BLOCK_SIZE + tl.arange", "BLOCK_SIZE * pid + tl.arange"), 1):

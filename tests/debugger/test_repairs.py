@@ -57,7 +57,11 @@ def test_an_unwritten_element_shows_the_store_that_comes_nearest():
         ),
         ("cross_entropy", ("        tl.store(loss_ptr + row, 0.0)\n", ""), "reads targets[1] = -100"),
         ("layer_norm_backward", ("dy * x_hat", "dy"), "torch adds up"),
-        ("matmul_split_k", ("pid // num_pid_m) * BLOCK_N", "pid // num_pid_m) * BLOCK_M"), "and would update"),
+        (
+            "matmul_split_k",
+            ("pid // num_pid_m) * BLOCK_N", "pid // num_pid_m) * BLOCK_M"),
+            "lane [0, 31] updates c[0, 31]",
+        ),
         ("matmul_tma", ("[k * BLOCK_K, start_n]", "[0, start_n]"), ", 0] reads b["),
         ("vector_add/in_gluon", ("y_ptr + i * sy, i < n", "y_ptr + i * sy"), "outside the tensor"),
     ],

@@ -206,6 +206,6 @@ def _expression(node: Node, numbers: tuple[float, ...]) -> str:
     if name == "dot":
         return f"`tl.dot` in {dtype}, of products such as {texts[0]} * {texts[1]}, added to {texts[2]}"
     if name in _SYMBOLS:
-        return f" {_SYMBOLS[name]} ".join(texts) + f" in {dtype}"
+        return f" {_SYMBOLS[name]} ".join([texts[0], f"({texts[1]})" if numbers[1] < 0 else texts[1]]) + f" in {dtype}"
     function = str(node.op.attributes.get("symbol", name)).removeprefix("__nv_").removeprefix("precise_")
     return f"{function}({', '.join(texts)}) in {dtype}"

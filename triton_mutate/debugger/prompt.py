@@ -18,7 +18,7 @@ from triton_mutate.base.errors import UsageError
 from triton_mutate.base.text import printable
 from triton_mutate.debugger.session import Debugger
 from triton_mutate.debugger.tape import Step
-from triton_mutate.debugger.text import focus_of, place_of, tile_lines, why_lines
+from triton_mutate.debugger.text import focus_of, step_heading, tile_lines, why_lines
 from triton_mutate.debugger.tiles import Tile
 from triton_mutate.debugger.wording import parse_element, parse_numbers
 
@@ -135,7 +135,7 @@ class RecordedPrompt(Prompt):
         if not (lines := self._debugger.source(step.mark.file)):
             file = "<unknown>"
         linecache.cache[file] = (0, None, [f"{printable(line)}\n" for line in lines], file)
-        self.say([f"{'After' if step.is_finished else 'Within'} line {step.mark.line}, in {place_of(step)}"])
+        self.say([step_heading(step)])
         tensors = {tensor.name: tensor.array(launch.after[buffer]) for buffer, tensor in launch.tensors.items()}
         tiles = self._debugger.state(step).tiles.values()
         return self.stop_at(file, step.mark.line, step.mark.function, tiles, tensors=tensors)

@@ -11,6 +11,7 @@ from triton_mutate.debugger.tape import Step
 from triton_mutate.debugger.tiles import Tile, number_text
 from triton_mutate.debugger.why import Why, launch_text
 
+_SCREENFUL = 12  # lines of a why
 _WHOLE, _TALL, _SHORT = 64, 6, 2  # rows of a tile that was asked for, of one that the line uses, and of any other
 
 
@@ -68,38 +69,36 @@ def why_lines(why: Why, width: int) -> Iterator[str]:
         else:
             yield from wrapped(code, width, hanging=" " * (digits + 7))
             yield from _packed(values, width, " " * (digits + 7) + "# ")
-    if why.inputs or why.notes:
+    is_long = len(why.lines) > _SCREENFUL
+    if why.inputs or why.notes or is_long:
         yield ""
+    if is_long:  # the top has scrolled away
+        yield from wrapped(f"So {why.summary}.", width)
     if why.inputs:
         yield from wrapped(f"It draws on {', '.join(why.inputs)}.", width)
     for note in why.notes:
         yield from wrapped(note, width, hanging="")
 
 
-def place_of(step: Step) -> str:
+def step_heading(step: Step) -> str:
     parts = [launch_text(step.tape.launch), _program(step.tape.ids), _trips(step.trips)]
-    return ", ".join(filter(None, parts))
+    return f"{'After' if step.is_finished else 'Within'} line {step.mark.line}, in {', '.join(filter(None, parts))}"
 
 
 def state_lines(
     state: State, width: int, focus: Mapping[str, tuple[int, ...]], brief: bool = False, whole: bool = False
 ) -> Iterator[str]:
-    """`focus` has lanes that must show. If `brief`, only the line's own tiles are drawn; if `whole`, more of each."""
-    step, others, height = state.step, not brief, _WHOLE if whole else _SHORT + 1 if brief else _TALL
-    runs = f" (--trip {state.visit} of 0 to {state.visits - 1})" * (state.visits > 1)
-    yield from wrapped(
-        f"{'After' if step.is_finished else 'Within'} line {state.line}, in {place_of(step)}{runs}:", width
-    )
-    yield from () if brief else wrapped(state.code, width, "  ", "    ")
+    """`focus` has lanes that must show. If `brief`, just the line's own variables are; if `whole`, more of each."""
+    step, height = state.step, _WHOLE if whole else _SHORT + 1 if brief else _TALL
+    if not brief:
+        runs = f" (--trip {state.visit} of 0 to {state.visits - 1})" * (state.visits > 1)
+        yield from wrapped(f"{step_heading(step)}{runs}:", width)
+        yield from (*wrapped(state.code, width, "  ", "    "), "")
     own = list(dict.fromkeys(variable.name for variable in (*step.read, *step.assigned)))
-    yield ""
-    yield from _packed(
-        [f"{name} = {tile.text_at(())}" for name, tile in state.tiles.items() if not tile.values.ndim], width, ""
-    )
+    scalars = (tile for name, tile in state.tiles.items() if not tile.values.ndim and (name in own or not brief))
+    yield from _packed([f"{tile.name} = {tile.text_at(())}" for tile in scalars], width, "")
     rest = [tile for name, tile in state.tiles.items() if tile.values.ndim and name not in own]
-    if rest and not others:
-        yield from wrapped(f"Other tiles: {', '.join(tile.name for tile in rest)}", width)
-    for tile in rest if others else ():
+    for tile in () if brief else rest:
         yield from tile_lines(tile, _WHOLE if whole else _SHORT, width, focus.get(tile.name, ()))
     assigned = [variable.name for variable in step.assigned]
     used = [state.tiles[name] for name in own if name in state.tiles and name not in assigned]

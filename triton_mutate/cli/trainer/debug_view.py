@@ -15,7 +15,7 @@ from triton_mutate.debugger.state import visits_of
 from triton_mutate.debugger.tape import Step
 
 KEYS = "[n]ext  [b]ack  [0-9] line  [p]rogram  [v]ariables  [w]hy  [o] page  [q] leave"
-_CONTEXT = 2  # lines of source on each side of the step
+_CONTEXT = 1  # lines of source on each side of the step
 
 
 class DebugView:
@@ -74,16 +74,16 @@ class DebugView:
 
     def lines(self, width: int) -> Iterator[str]:
         debugger, why = self._debugger, self._debugger.why()
-        yield from text.wrapped(f"On {debugger.title}", width)
-        yield ""
         if (step := self._step) is None:
+            yield from (*text.wrapped(f"On {debugger.title}", width), "")
             yield from text.why_lines(why, width)
             if origin := debugger.nan_origin():
                 yield from text.wrapped(origin.describe(), width, hanging="")
             return
+        # The source comes last, so that it stays on a small screen.
+        yield from text.state_lines(debugger.state(step), width, text.focus_of(why, step), brief=not self._shows_all)
+        yield from ("", *text.wrapped(f"{text.step_heading(step)}:", width))
         source, first = debugger.source(step.mark.file), max(step.mark.line - _CONTEXT, 1)
         for number, code in enumerate(source[first - 1 : step.mark.last_line + _CONTEXT], first):
-            yield f"{'>' if step.covers(number) else ' '}{number:>4} {code}"[:width]
-        yield ""
-        state, focus = debugger.state(step), text.focus_of(why, step)
-        yield from text.state_lines(state, width, focus, brief=not self._shows_all)
+            row = f"{'>' if step.covers(number) else ' '}{number:>4} {code}"
+            yield row if step.covers(number) else row[:width]

@@ -31,7 +31,7 @@ class Step:
 
     @property
     def name(self) -> str:
-        return "write\N{NO-BREAK SPACE}" * (self.exercise.entry.task is Task.WRITE) + self.exercise.entry.op
+        return "write " * (self.exercise.entry.task is Task.WRITE) + self.exercise.entry.op
 
 
 def states_of(steps: list[Step], progress: Progress) -> list[State]:
@@ -47,15 +47,15 @@ class Screen:
         console, states = self._console, states_of(self._steps, read_progress(self._folder))
         console.clear()
         for topic, group in itertools.groupby(enumerate(self._steps), lambda pair: pair[1].topic):
-            parts = []
+            rows = [Text()]
             for index, step in group:
                 sign, style = (">", "bold") if index == here else _SIGNS[states[index]]
-                parts.append(Text(f"{sign}\N{NO-BREAK SPACE}{step.name}{'*' * step.lacks_gpu}", style))
-            for number, line in enumerate(Text("  ").join(parts).wrap(console, console.width - 12)):
-                console.print(Text(f"{'' if number else topic:<11}", "bold"), line)
-        console.print(
-            "\n> here  + passed  s skipped  . to do  * needs a GPU, and does not block the course", markup=False
-        )
+                part = Text(f"{sign}\N{NO-BREAK SPACE}{step.name}{'*' * step.lacks_gpu}  ", style)
+                rows += [Text()] * (len(rows[-1]) + len(part) > console.width - 12)
+                rows[-1] += part
+            for number, row in enumerate(rows):
+                console.print(Text(f"{'' if number else topic:<11}", "bold"), row)
+        console.print("\n> here  + passed  s skipped  . to do  * needs a GPU, and blocks nothing", markup=False)
         console.print("Any other key goes back. `mutate train TOPIC` starts at a topic.")
 
     def show_exercise(self, here: int, graded: tuple[bytes, Result] | None, note: str) -> None:
