@@ -52,6 +52,9 @@ class SimulatedTests:
     def pytest_collection_finish(self) -> None:
         gc.freeze()  # or compiling, which makes many objects, has the collector walk all of torch again and again
 
+    def pytest_unconfigure(self) -> None:
+        gc.unfreeze()  # or nanobind reports Triton's objects as leaked
+
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._progress.begin(nodeid)
         if self._live.watcher:
