@@ -1,6 +1,7 @@
 """Opens the debugger on a candidate. Its Python stays in the sandbox: all that is shown comes from its trace."""
 
 import contextlib
+import itertools
 import re
 from dataclasses import dataclass, replace
 
@@ -146,57 +147,65 @@ def _at_large_fault(reruns: Reruns, marked: Recording) -> Debugger:
     assert case and failure
     if not failure.finding or not (lane := getattr(failure.finding, "lane", None)):
         raise CannotSimulate(f"it fails only on a case of more than {MOST_ELEMENTS:,} elements, which cannot be held")
-    inputs = [input_allocation(name, view, None) for name, view in zip(case.tensors, input_views(case), strict=True)]
-    run, _ = _run_of(reruns.call_of(case, marked), case, inputs, 0, marked, (failure.line, lane.program))
-    if not run.steps:
+    call = reruns.call_of(case, marked)
+    at_fault = (
+        step for step in call.launches if failure.line in (op.line for op in marked.executable(step).module.ops)
+    )
+    if (step := next(at_fault, None)) is None:
         raise CannotSimulate("the launch at fault was not found again")
-    fault = Fault(run.launches[0], failure.finding, CANDIDATE_FILE, failure.line, failure.message)
+    inputs = [input_allocation(name, view, None) for name, view in zip(case.tensors, input_views(case), strict=True)]
+    memory = [given.data for given in allocate(call, inputs, sparse=True)]
+    launch, run = _launch_of(step, _tensors(call, case, marked), memory, 0, marked), Run()
+    launch.options = replace(launch.options, only=[launch.program_at(lane.program)])
+    run.add(launch)
+    fault = Fault(launch, failure.finding, CANDIDATE_FILE, failure.line, failure.message)
     title = f"{case}, with all its values taken as zeros"
     return Debugger(run, _source_of(marked), title, (), fault, about={"case": title, "failure": failure.message})
 
 
 def _run_of(
-    call: trace.Call,
-    case: Case,
-    inputs: list[Allocation],
-    seed: int,
-    recording: Recording,
-    only: tuple[int | None, tuple[int, ...]] | None = None,
+    call: trace.Call, case: Case, inputs: list[Allocation], seed: int, recording: Recording
 ) -> tuple[Run, list[Tensor]]:
-    """The call's steps up to any that a GPU would not survive, and its outputs. `only` is a line and a program."""
+    """The call's steps up to any that a GPU would not survive, and its outputs."""
     tensors, run = _tensors(call, case, recording), Run()
-    memory = {buffer: given.data for buffer, given in enumerate(allocate(call, inputs, sparse=bool(only)))}
+    memory = [given.data for given in allocate(call, inputs)]
     for step in call.steps:
-        line = getattr(step, "line", None)
-        place = (CANDIDATE_FILE, line) if line else None
-        before = {view.buffer: memory[view.buffer] for view in trace.views(step)}
         if isinstance(step, trace.Launch):
-            kernel = recording.executable(step)
-            before = dict(memory) if kernel.makes_pointers else before
-            options = RunOptions(hardware=hardware_of(step.kernel.options, recording.target), seed=seed)
-            own = {buffer: tensors[buffer] for buffer in before}
-            launch = Launch(kernel, step.grid, step.arguments, own, before, options, place)
-            if only:
-                if not run.steps and any(op.line == only[0] for op in kernel.module.ops):
-                    launch.options = replace(options, only=[launch.program_at(only[1])])
-                    run.add(launch)
-                continue
-            run.add(launch)
-            if launch.outcome.stop:
-                break
-        elif not only:
-            plain = [Allocation("", data, 1) for data in memory.values()]
-            plain[step.target.buffer].data = writable_copy(memory[step.target.buffer])
-            run_host_step(step, plain)
-            after = {buffer: plain[buffer].data for buffer in before}
-            own = {buffer: tensors[buffer] for buffer in before}
-            run.add(HostStep(step.target, getattr(step, "source", None), own, before, after, place))
-        memory |= run.steps[-1].after if run.steps and not only else {}
-    outputs = [
-        _seen_as(tensors[view.buffer], view, _output_name(call, number)) for number, view in enumerate(call.outputs)
-    ]
-    run.keep({tensors[buffer]: content for buffer, content in memory.items()})
-    return run, outputs
+            done: Launch | HostStep = _launch_of(step, tensors, memory, seed, recording)
+        else:
+            done = _host_step_of(step, tensors, memory)
+        run.add(done)
+        memory = [done.after.get(buffer, content) for buffer, content in enumerate(memory)]
+        if isinstance(done, Launch) and done.outcome.stop:
+            break
+    run.keep({tensors[buffer]: content for buffer, content in enumerate(memory)})
+    names = (_output_name(call, number) for number in itertools.count())
+    return run, [_seen_as(tensors[view.buffer], view, name) for view, name in zip(call.outputs, names, strict=False)]
+
+
+def _launch_of(
+    step: trace.Launch, tensors: dict[int, Tensor], memory: list[np.ndarray], seed: int, recording: Recording
+) -> Launch:
+    kernel = recording.executable(step)
+    buffers = range(len(memory)) if kernel.makes_pointers else [view.buffer for view in trace.views(step)]
+    own, before = {buffer: tensors[buffer] for buffer in buffers}, {buffer: memory[buffer] for buffer in buffers}
+    options = RunOptions(hardware=hardware_of(step.kernel.options, recording.target), seed=seed)
+    return Launch(kernel, step.grid, step.arguments, own, before, options, _place_of(step))
+
+
+def _host_step_of(
+    step: trace.Fill | trace.Data | trace.Copy | trace.Sum, tensors: dict[int, Tensor], memory: list[np.ndarray]
+) -> HostStep:
+    allocations = [Allocation("", content, 1) for content in memory]
+    allocations[step.target.buffer].data = writable_copy(memory[step.target.buffer])
+    run_host_step(step, allocations)
+    own = {view.buffer: tensors[view.buffer] for view in trace.views(step)}
+    before, after = {buffer: memory[buffer] for buffer in own}, {buffer: allocations[buffer].data for buffer in own}
+    return HostStep(step.target, getattr(step, "source", None), own, before, after, _place_of(step))
+
+
+def _place_of(step: trace.Step) -> tuple[str, int] | None:
+    return (CANDIDATE_FILE, line) if (line := getattr(step, "line", None)) else None
 
 
 def _output_name(call: trace.Call, number: int) -> str:

@@ -64,17 +64,11 @@ def test_a_repair_in_text_and_in_pdb(tmp_path):
     (tmp_path / "fix.py").write_bytes(b"\xef\xbb\xbf" + source.replace("\n", "\r\n").encode())
     line = line_of(source, "acc +=")
     words = "debug", "fix.py", "--why", "output[1]", "--line", line, "--show", "acc[1:4]", "--html", "page.html"
-    result = run("mutate", *words, cwd=tmp_path, input="acc.sum() > 1000\nback\nshow cols\nquit\n")
-    assert result.returncode == 0
-    for part in (
-        "a GPU cannot compile `breakpoint()`",
-        "Why: output[1] is",
-        "2 masked",
-        "(1) (1)",
-        "np.True_",
-        "[1023]",
-    ):
-        assert part in result.stdout
+    shown = run("mutate", *words, cwd=tmp_path).stdout
+    assert all(part in shown for part in ("cannot compile `breakpoint()`", "Why: output[1] is", "2 masked", "(1) (1)"))
+    stopped = run("mutate", "debug", "fix.py", cwd=tmp_path, input="acc.sum() > 1000\nback\nshow cols\nquit\n")
+    assert stopped.returncode == 0
+    assert all(part in stopped.stdout for part in ("-> breakpoint()", "np.True_", f"After line {line}", "[1023]"))
     assert (tmp_path / "page.html").read_text().startswith("<!doctype html>")
 
 

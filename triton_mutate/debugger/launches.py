@@ -91,9 +91,6 @@ class Launch:
     def tape_if_recorded(self, program: int) -> Tape | None:
         return self._tapes.get(program)
 
-    def forget_tapes(self) -> None:
-        self._tapes.clear()
-
     def watch(self, observer: Observer, options: RunOptions | None = None) -> Outcome:
         memory = {**self.before, **{buffer: self._copy_of(buffer) for buffer in self.written}}
         allocations = {

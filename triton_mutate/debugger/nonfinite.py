@@ -48,12 +48,6 @@ class Origin:
     element: str
     births: tuple[Birth, ...]  # of the element's value; then, if that is a NaN made from an infinity, of that
 
-    @property
-    def is_overflow(self) -> bool:
-        """Whether it began with a value that was too large for its dtype."""
-        last = self.births[-1]
-        return last.value != "nan" and last.operation not in ("constant", "memory") and 0 not in last.operands[1:]
-
     def describe(self, names_files: bool = False) -> str:
         first, *earlier = self.births
         return " ".join(

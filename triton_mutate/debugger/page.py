@@ -232,21 +232,20 @@ class _Packer:
         """With the `why` of as many of its elements as there is time for, and first of those around wrong ones."""
         run, count = self._page.run, min(tensor.view.numel, _MOST_ELEMENTS)
         groups: list[np.ndarray] = []
-        left, lengths = np.ones(count, bool), [1]
+        left = np.ones(count, bool)
         for writer in writers(run, tensor, tensor.bytes_of(np.arange(count))) if count else ():
             which = writer.which[left[writer.which]]
             left[which] = False
             tape = writer.launch.tape_if_recorded(writer.program) if isinstance(writer, Written) else None
             if which.size and (tape in tapes or not isinstance(writer, Written)):
                 groups.append(which)
-        lengths += [len(tape.nodes) for tape in tapes]
         groups = [
             group[start : start + _WHYS_AT_ONCE]
             for group in (*groups, *left.nonzero())
             for start in range(0, len(group), _WHYS_AT_ONCE)
         ]
         groups.sort(key=lambda group: (tensor.wrong is not None and not tensor.wrong.flat[group].any(), group[0]))
-        room, whys = min(_MOST_WHYS, _MOST_WORK // max(lengths)), []
+        room, whys = min(_MOST_WHYS, _MOST_WORK // (1 + max((len(tape.nodes) for tape in tapes), default=0))), []
         for group in groups:
             whys.append(self._whys(tensor, group))
             if (room := room - max(len(group), _WHYS_AT_ONCE // 16)) <= 0:

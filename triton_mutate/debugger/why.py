@@ -74,6 +74,8 @@ def why_element(run: Run, source: Source, tensor: Tensor, element: int) -> Why:
     written = list(writers(run, tensor, tensor.bytes_of(np.array([element]))))
     name, notes = subscripted(tensor.name, index), []
     summary = f"{name} is {number_text(value)}" if written else f"nothing writes {name}"
+    if not written and expected is None:  # in a script, torch may have
+        summary = f"no kernel wrote the {number_text(value)} in {name}"
     if expected is not None:
         is_right = tensor.wrong is not None and not tensor.wrong[index]
         summary += (

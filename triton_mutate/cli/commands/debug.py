@@ -23,6 +23,7 @@ from triton_mutate.grader.verdict import Outcome
 
 if TYPE_CHECKING:
     from triton_mutate.debugger.session import Debugger
+    from triton_mutate.debugger.tape import Step
 
 _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -56,6 +57,7 @@ class _Opened:
     debugger: "Debugger"
     other: "Debugger | None"
     file: Path
+    is_repair: bool
 
 
 @click.command()
@@ -119,7 +121,7 @@ def _open_script(
         other = debugged.with_kernels_of(asked.against) if asked.against else None
     if not asked.as_json and (count := debugged.debugger.about["launches_left_out"]):
         _print([f"{count:,} launches were too large or too early to keep."])
-    return _Opened(debugged.debugger, other, script)
+    return _Opened(debugged.debugger, other, script, is_repair=False)
 
 
 def _open_repair(file: Path, op: str | None, settings: Settings, asked: _Questions) -> _Opened:
@@ -144,7 +146,7 @@ def _open_repair(file: Path, op: str | None, settings: Settings, asked: _Questio
         raise CannotSimulate(found.problem)
     if asked.against and not found.other:
         raise UsageError(f"{asked.against} cannot be set against it: {found.problem}")
-    return _Opened(found.debugger, found.other, file)
+    return _Opened(found.debugger, found.other, file, is_repair=True)
 
 
 def _answer(opened: _Opened, asked: _Questions) -> None:
@@ -169,28 +171,29 @@ def _answer(opened: _Opened, asked: _Questions) -> None:
     if opened.other:
         _print(["", *text.parting_lines(parting, (str(opened.file), str(asked.against)), width)])
     if asked.why is not None or not (state or opened.other):
-        origin = debugger.nan_origin() if asked.why is None and "verdict" in debugger.about else None
-        _print(
-            ["", *text.why_lines(why, width), *(text.wrapped(origin.describe(), width, hanging="") if origin else ())]
-        )
+        _print(["", *text.why_lines(why, width)])
+        if asked.why is None and opened.is_repair and (origin := debugger.nan_origin()):  # a script's run has said it
+            _print(text.wrapped(origin.describe(), width, hanging=""))
     if state and not asked.pdb:
         _print(["", *text.state_lines(state, width, text.focus_of(why, state.step), whole=bool(asked.show))])
     if asked.html:
         _print([f"\nWrote {asked.html}. Open it in a browser."])
-    stops = [state.step] if state and asked.pdb else debugger.breakpoints() if "verdict" in debugger.about else []
+    if (state or opened.other or asked.html or asked.why is not None) and not asked.pdb:
+        return
+    stops = [state.step] if state else debugger.breakpoints() if opened.is_repair else []
     if stops or asked.pdb:
-        _prompt(debugger, stops or [debugger.start()], opened.file)
-    elif not (state or opened.other or asked.html or asked.why is not None):
+        _prompt(opened, stops or [debugger.start()])
+    else:
         _print(_suggestions(why.last_step.mark.line if why.last_step else None))
 
 
-def _prompt(debugger: "Debugger", stops: Any, file: Path) -> None:
+def _prompt(opened: _Opened, stops: list["Step"]) -> None:
     import bdb
 
     from triton_mutate.debugger.prompt import open_prompt
 
     with contextlib.suppress(bdb.BdbQuit):
-        open_prompt(debugger, stops, {CANDIDATE_FILE: str(file.resolve())} if "verdict" in debugger.about else {})
+        open_prompt(opened.debugger, stops, {CANDIDATE_FILE: str(opened.file.resolve())} if opened.is_repair else {})
 
 
 def _suggestions(line: int | None) -> Iterator[str]:
