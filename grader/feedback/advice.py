@@ -76,21 +76,25 @@ class _Experiments:
             yield from self._precision()
         yield from self._edges()
 
-    def _outcomes(self, case: Case, draws: Sequence[int]) -> Iterator[bool | None]:
-        """Whether each draw passes. None if the contract lacks the case, or it cannot be tried."""
+    def _attempts(self, case: Case, draws: Sequence[int]) -> Iterator[Attempt | None]:
+        """None if the contract lacks the case, or it cannot be tried."""
         domain = self._reruns.spec.domain
         is_allowed = case is self._case or (case.numel <= _MOST_ELEMENTS and (not domain or domain.contains(case)))
         for draw in draws:
             try:
-                yield not self._reruns.attempt(case, draw).failure if is_allowed else None
+                yield self._reruns.attempt(case, draw) if is_allowed else None
             except Stop:
                 yield None
 
     def _cures(self, case: Case) -> bool:
-        return all(self._outcomes(case, (0, 1))) and self._fails(self._case)
+        passes = all(attempt and not attempt.failure for attempt in self._attempts(case, (0, 1)))
+        return passes and all(attempt and attempt.failure for attempt in self._attempts(self._case, (1, 2)))
 
-    def _fails(self, case: Case) -> bool:
-        return all(passes is False for passes in self._outcomes(case, (1, 2)))
+    def _fails_alike(self, case: Case) -> bool:
+        """Values may be only a little off where fewer lanes are."""
+        (attempt,) = self._attempts(case, (1,))
+        reasons = {self._failure.reason, attempt.failure.reason if attempt and attempt.failure else None}
+        return len(reasons) == 1 or reasons == {Reason.WRONG_VALUES, Reason.IMPRECISE}
 
     def _layouts(self) -> Iterator[Advice]:
         case = self._case
@@ -124,7 +128,7 @@ class _Experiments:
             changes.append({index: size << shift for shift, (index, size) in enumerate(filled.items())})
         for change in changes:
             whole, short = (self._case.changed({at: size - less for at, size in change.items()}) for less in (0, 3))
-            if self._cures(whole) and self._fails(short):
+            if self._cures(whole) and self._fails_alike(short):
                 yield Advice(Cause.EDGES, _first_change(self._case, whole))
 
 

@@ -10,6 +10,7 @@ from triton_mutate.debugger.slicing import FAR, Slice
 from triton_mutate.debugger.tape import Access, Step, Tape, Variable
 from triton_mutate.debugger.tensors import NOWHERE, Tensor
 from triton_mutate.debugger.writers import Written, writers
+from triton_mutate.ir.marks import Event
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.simulator.faults import BadElement, Finding, Lane, Race
 
@@ -53,7 +54,7 @@ def _near_misses(found: Slice, run: Run, tensor: Tensor, bytes: np.ndarray, miss
             stores = [access for access in tape.accesses if access.use is not Use.READ and access.buffer == buffer]
             for access in stores:
                 by_line.setdefault(access.line, []).append(access)
-            idle += [] if stores else tape.steps[-1:]
+            idle += [] if stores else _turnings(tape)
         for step in {step.place: step for step in reversed(idle)}.values():
             found.from_step(step, missed)
         for stores in by_line.values():
@@ -61,6 +62,13 @@ def _near_misses(found: Slice, run: Run, tensor: Tensor, bytes: np.ndarray, miss
             best = np.argmin(gaps, 0)
             for number in np.unique(best[missed]):
                 found.from_address(stores[number], np.where(missed & (best == number), lanes[number], NOWHERE))
+
+
+def _turnings(tape: Tape) -> list[Step]:
+    """Where a program may have gone past a store: each `if`, `return`, and loop that made no trip."""
+    entered = {step.place for step in tape.steps if step.mark.event is Event.TRIP}
+    events = (Event.CONDITION, Event.RETURN, Event.LOOP_END)
+    return [step for step in tape.steps if step.mark.event in events and step.place not in entered]
 
 
 def _programs_near(run: Run, launch: Launch, tensor: Tensor, bytes: np.ndarray) -> list[int]:

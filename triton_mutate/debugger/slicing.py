@@ -174,13 +174,16 @@ class Slice:
         reached.distance = np.minimum.reduce(wanted_lanes)
         if not (which := reached.distance < FAR).any():
             return
+        data = _stored_data(step) if step in self._address_only else []
         for variable in step.read:
-            is_data = step in self._address_only and variable.kind and variable.node and not variable.kind.pointer
             source = self._reach(variable.step)
-            table = source.if_needed if is_data else source.wanted
+            table = source.if_needed if variable in data else source.wanted
             table[variable] = table.get(variable, False) | which
+        others = {variable.name for variable in step.read if variable not in data}
         for cause in step.causes:
-            self._reach(cause, reached.distance)
+            is_around = cause.mark.number == step.mark.parent or not cause.mark.steers
+            if is_around or not data or others.intersection(cause.mark.steers):
+                self._reach(cause, reached.distance)
 
     def _read(
         self, tensor: Tensor, bytes: np.ndarray, distance: np.ndarray, reader: Access | HostStep | None
@@ -228,6 +231,16 @@ class Slice:
             index[summed] = coordinates(np.broadcast_to(largest[tuple(others)], len(which)), sizes)
         came_from[which] = offsets_of(step.source, index) * ITEM_SIZES[step.source.dtype]
         return self._read(step.tensors[step.source.buffer], came_from, distance, step)
+
+
+def _stored_data(step: Step) -> list[Variable]:
+    """The variables of a store that most likely have no part in its address: floats, and the very value stored."""
+    stored = [access.stored for access in step.accesses]
+    return [
+        variable
+        for variable in step.read
+        if variable.kind and not variable.kind.pointer and (is_float(variable.kind.dtype) or variable.node in stored)
+    ]
 
 
 def _is_nan(node: Node, box: Box) -> np.ndarray:
