@@ -7,20 +7,21 @@
 """
 
 import itertools
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from triton_mutate.grader.checks.large_cases import SMALL, LargeCases
 from triton_mutate.grader.checks.routes import Decision, Place, Routes, kind_of
 from triton_mutate.grader.checks.whole_cases import WholeCases
 from triton_mutate.grader.sandbox.decisions import Choice
-from triton_mutate.search import steering, variety
+from triton_mutate.search import constants, steering, variety
 from triton_mutate.search.constants import Constants
 from triton_mutate.search.domain import Inputs
 from triton_mutate.search.steering import Change, Region
-from triton_mutate.search.values import Near
+from triton_mutate.search.values import Near, Outliers
 from triton_mutate.seeds import Case
 
 Number = TypeVar("Number", int, float)
@@ -29,6 +30,7 @@ _MOST_ANCHORS = 5
 _MOST_CONSTANTS = 12
 _MOST_MOVED = 240  # listed cases that are checked again elsewhere
 _MOST_WORK = 2**28
+_WIDEST_TILE = 128
 _SLIGHT = 2**13  # the work of a case that is worth moving although it is not listed
 _LEAST_LARGE = 256  # a constant under this lies within the sizes of the listed cases
 
@@ -52,8 +54,10 @@ class Exploration:
             if not any(self._routes.decisions(case) <= self._routes.decisions(other) for other in self._verified()):
                 self._large.check(case, insists=True)
         self._cover_regions([*listed, *self._large.stand_ins], found)
-        self._cover_constants(listed, found, self._whole.spec.seed_constants)
-        self._cover_floats(listed, found.floats - self._whole.spec.seed_constants.floats)
+        familiar, written = self._whole.spec.seed_constants, constants.in_source(self._whole.recording.source)
+        self._cover_constants(listed, found, familiar)
+        self._cover_floats(listed, found.floats - familiar.floats)
+        self._cover_idioms(listed, has_new_constants=not written.thresholds <= familiar.thresholds)
         self._cover_regions([case for case in (*others, *rare) if self._domain.work(case) <= _SLIGHT], found)
 
     def _search(self, anchor: Case, found: Constants, places: set[Place]) -> None:
@@ -114,6 +118,8 @@ class Exploration:
             witnesses = self._witnesses[decision]
             cheapest = min(map(self._domain.work, witnesses))
             cheap = [case for case in witnesses if self._domain.work(case) <= max(SMALL, 4 * cheapest)]
+            ragged = cheap[0].changed({index: size | 1 for index, size in enumerate(cheap[0].sizes)})
+            cheap += [ragged] * holds(ragged)  # the search may have stopped at a power of two
             moved = self._check_all(map(Region(cheap, holds, found.moduli).transport, outside[decision]))
             if moved:
                 done.append((outside[decision], frozenset.intersection(*map(self._routes.decisions, moved))))
@@ -147,15 +153,33 @@ class Exploration:
                     other.changed(steering.with_remainders(change, other, modulus) if modulus else change)
                     for other in listed
                 )
-        if re.search(rb"data_ptr|storage_offset", self._whole.recording.source):
-            self._check_all(case.changed(change) for change in steering.alignments(domain) for case in listed[:6])
 
-    def _cover_floats(self, listed: Sequence[Case], floats: Iterable[float]) -> None:
+    def _cover_idioms(self, listed: Sequence[Case], has_new_constants: bool) -> None:
+        """Inputs that matter only to code of some kind, which shows in its text."""
+        domain, anchor, source = self._domain, listed[0], self._whole.recording.source
+        if re.search(rb"data_ptr|storage_offset", source):
+            self._check_all(case.changed(change) for change in steering.alignments(domain) for case in listed[:6])
+        if re.search(rb"contiguous\(|reshape\(", source):
+            self._check_all(map(anchor.changed, steering.padded_ones(domain, anchor)))
+        modules = self._whole.recording.modules()
+        if has_new_constants or any(op.name == "arith.minsi" for module in modules for op in module.ops):
+            side = min(max(module.longest_side for module in modules), _WIDEST_TILE)
+            tiled = (
+                case for case in map(anchor.changed, steering.many_tiles(anchor, side)) if math.prod(case.sizes) < 2**27
+            )
+            self._check_all(case for case in tiled if domain.contains(case) and domain.work(case) < 2**22)
+        if has_new_constants:
+            self._check_all(map(anchor.changed, steering.pairs_of_options(domain, anchor)))
+
+    def _cover_floats(self, listed: Sequence[Case], floats: Collection[float]) -> None:
         """Where one value takes a kernel into a new branch, every listed case gets that value throughout."""
         outcomes, anchor = self._whole.outcomes, listed[0]
         ordinary = [variety.with_ordinary_values(case, anchor) for case in listed]
         taken = {outcome for case in listed for outcome in outcomes.get(case.key, ())}
         has_open_branch = any((place, not way) not in taken for place, way in taken if place.name == "if")
+        longest = max(ordinary, key=lambda case: max(case.sizes, default=0))
+        for name in self._domain.free_tensors(anchor)[:1]:  # a constant may be compared with a distance from a maximum
+            self._check_all(longest.with_values(name, Outliers(gap + 5)) for gap in _largest(floats) if 1 < gap < 100)
         for values in steering.near_floats(self._domain, _largest(floats)):
             for number, name in enumerate(self._domain.free_tensors(anchor)):
                 self._check_all(case.with_values(name, values) for case in ordinary[: 8 if number else None])

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Sequence
 
 import msgspec
@@ -12,7 +13,7 @@ from triton_mutate.search import variety
 from triton_mutate.search.domain import Inputs
 from triton_mutate.seeds import Case
 
-_REMEMBERING = frozenset("cache lru_cache setdefault defaultdict".split())
+_REMEMBERING = re.compile(r"cache|memo(?!ry)|setdefault|dict(ionary)?$", re.IGNORECASE)
 
 
 def check_first_calls(whole: WholeCases, listed: Sequence[Case]) -> None:
@@ -45,5 +46,6 @@ def check_caches(whole: WholeCases, domain: Inputs, first: Case) -> None:
 
 def _remembers(node: ast.AST) -> bool:
     is_empty_dict = isinstance(node, ast.Dict) and not node.keys
-    name = getattr(node, "attr", getattr(node, "id", None))
-    return is_empty_dict or name in _REMEMBERING or isinstance(node, ast.Global | ast.Nonlocal)
+    called = node.func if isinstance(node, ast.Call) else None
+    names = (getattr(part, "attr", getattr(part, "id", "")) for part in (called, *getattr(node, "decorator_list", ())))
+    return is_empty_dict or any(map(_REMEMBERING.search, names)) or isinstance(node, ast.Global | ast.Nonlocal)

@@ -107,9 +107,8 @@ class LargeProblem:
 
 
 def _reference(expected: Expected, case: Case) -> Reference:
-    """Slack counts on rounding errors that cancel. Those of n equal terms do not, and add up to √n times as much."""
     tensors = list(case.tensors.values())
-    factor, typical = math.sqrt(max(tensor.repeats for tensor in tensors)), expected.typical_terms
+    factor, typical = max(tensor.error_growth for tensor in tensors), expected.typical_terms
     if typical is not None:
         expected = replace(expected, rounded_terms=expected.rounded_terms * factor, typical_terms=typical * factor)
     return Reference(replace(expected, slack=expected.slack * factor), tensors[0].dtype)

@@ -124,7 +124,7 @@ zero.""",
         case,
         [MAX_OFFSET] * 3,
         {
-            "group": range(1, 65),
+            "group": range(1, 130),
             "dim": DIMS,
             "dtype": HALVES,
             **dict.fromkeys("qkv", (*(layout for layout in LAYOUTS if not layout.overlaps), TOKENS_FIRST)),

@@ -4,6 +4,7 @@ from triton_mutate.seeds import (
     BROADCAST,
     DENSE,
     MAX_OFFSET,
+    SHIFTED,
     SLICED,
     STEPPED,
     TRANSPOSED,
@@ -32,13 +33,14 @@ def case(
     x: Layout = DENSE,
     values: Values = Normal(),
     spread: float = 1.0,
+    vectors: Layout = DENSE,
 ) -> Arguments:
     return {
         "dy": Tensor((rows, columns), dtype, dy, values),
         "x": Tensor((rows, columns), dtype, x, Normal(0, spread)),
-        "weight": Tensor((columns,), dtype),
-        "mean": Tensor((rows,), "float32", values=Normal(0, spread)),
-        "rstd": Tensor((rows,), "float32", values=Normal(1 / spread, 0.1 / spread)),
+        "weight": Tensor((columns,), dtype, vectors),
+        "mean": Tensor((rows,), "float32", vectors, Normal(0, spread)),
+        "rstd": Tensor((rows,), "float32", vectors, Normal(1 / spread, 0.1 / spread)),
     }
 
 
@@ -99,7 +101,14 @@ are contiguous.""",
     domain=Domain(
         case,
         [MAX_OFFSET, 8192],
-        {"dtype": FLOATS, "dy": LAYOUTS, "x": LAYOUTS, "values": VALUES, "spread": (1, 1e-7, 1e3)},
+        {
+            "dtype": FLOATS,
+            "dy": LAYOUTS,
+            "x": LAYOUTS,
+            "values": VALUES,
+            "spread": (1, 1e-7, 1e3),
+            "vectors": (DENSE, SHIFTED),
+        },
         fixed=["rstd"],
     ),
     torch_equivalent=lambda torch, dy, x, weight, mean, rstd: torch.ops.aten.native_layer_norm_backward(

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ def case(
     padding: int = 0,
     spare: int = 0,
     shared: bool = False,
+    v_shift: int = 0,
 ) -> Arguments:
     """With `ragged`, pages are shuffled, and what is not used holds anything. `spare` adds unused room.
 
@@ -73,18 +75,18 @@ def case(
         entries[:, :width] = np.where(shared or np.arange(width) * page < lengths[:, None], pages(), entries[:, :width])
         return entries
 
-    def cache(draw: Values) -> Tensor:
+    def cache(draw: Values, layout: Layout) -> Tensor:
         def junk_where_unused(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
             used = np.zeros(shape[:2], bool)
             used[pages()] = np.arange(width * page).reshape(width, page) < lengths[:, None, None]
             return np.where(used[:, :, None, None], draw(rng, shape), junk(shape))
 
-        return Tensor((count, page, kv_heads, dim), dtype, caches, junk_where_unused if ragged and not shared else draw)
+        return Tensor((count, page, kv_heads, dim), dtype, layout, junk_where_unused if ragged and not shared else draw)
 
     return {
         "q": Tensor((batch, kv_heads * group, dim), dtype, q, queries),
-        "k_cache": cache(keys),
-        "v_cache": cache(values),
+        "k_cache": cache(keys, caches),
+        "v_cache": cache(values, replace(caches, offset=caches.offset + v_shift)),
         "table": Tensor(
             (batch, width + spare), "int32", table, anything_where_unused if spare else minus_one_where_unused
         ),
@@ -175,6 +177,7 @@ last stride of 1, and every length is at least 1. Unused slots and table entries
             "queries": QUERIES,
             "values": VALUES[:5],
             "spare": (0, 1, 9),
+            "v_shift": (0, 1),
             "shared": (False, True),
             "ragged": (True, False),
             "padding": (0, 7),

@@ -108,6 +108,14 @@ WRONG = {
             "[(64, triton.cdiv(n_rows, 64))](x, out, n_rows,",
         ),
     ),
+    "one_row_has_a_longer_stride": (
+        "out_of_bounds",
+        edited(
+            "row_sum",
+            "(x, out, n_cols, x.stride(0), x.stride(1))",
+            "(x := x.contiguous(), out, x.stride(0) if n_cols > 1 else 1, n_cols, 1)",
+        ),
+    ),
     "batch_on_a_short_grid_axis": (
         "compile_error",
         edited(
@@ -141,6 +149,7 @@ WRONG = {
         "compile_error",
         edited("matmul_2d/one_config", "128, 128, 64", "128, 128, 512 if len(a) < 100 else 64"),
     ),
+    "three_warps": ("runtime_error", edited("relu", "=1024", "=1024, num_warps=3")),
     # Earlier calls
     "strides_cached_by_shape": (
         "out_of_bounds",

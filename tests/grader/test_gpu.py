@@ -10,6 +10,7 @@ from triton_mutate.grader.checks.simulation import Simulation
 from triton_mutate.grader.grade import Grader
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.search import variety
 from triton_mutate.seeds import load_op, op_names
 from triton_mutate.simulator.views import array_of
 
@@ -23,7 +24,8 @@ def test_the_simulator_and_the_gpu_agree_on_every_case(name):
     with Grader(Settings(Device.CPU)) as grader, grader.record(op.source.encode(), op, deadline) as recording:
         launches = [launch for case in op.spec.timing for trace in recording.traces(case) for launch in trace.launches]
         tile = max(recording.executable(launch).module.longest_side for launch in launches)
-        for case in op.spec.cases(tile):
+        listed = op.spec.cases(tile)
+        for case in (*listed, *variety.rare_values(op.spec.domain, listed)):
             problem = Problem(op.spec, case, np.random.default_rng(0))
             for _, trace in zip(native.each_config(module), recording.traces(case), strict=True):
                 call = trace.calls[1]

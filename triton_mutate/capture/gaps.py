@@ -54,7 +54,8 @@ def gap_behind(error: BaseException) -> Gap | None:
     files = [entry.tb_frame.f_code.co_filename for entry in reversed(entries)]
     beneath_user = list(itertools.takewhile(_is_library, files))
     is_ours = files[0].startswith(_OURS)
-    if _is_raise(entries[-1]) and (is_ours or not beneath_user):
+    checks_options = entries[-1].tb_frame.f_code.co_name in ("__post_init__", "parse_options")  # such as `num_warps`
+    if _is_raise(entries[-1]) and (is_ours or not beneath_user or (checks_options and files[0].startswith(_TRITON))):
         return None
     if (
         any(file.startswith(_DEVICE_CODE) for file in beneath_user)

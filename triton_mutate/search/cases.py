@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from triton_mutate.base.views import Shape, offset_range
-from triton_mutate.search.values import Coincidences, Extremes, Normal, Values
+from triton_mutate.search.values import Coincidences, Extremes, Magnitudes, Normal, Outliers, Values
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,18 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
-    def repeats(self) -> int:
-        """How often one value may come again along a dimension."""
+    def error_growth(self) -> float:
+        """How much more a sum of its elements may err than one of ordinary values, whose rounding errors cancel.
+
+        Those of n equal terms do not, and add up to √n times as much. After a term that dwarfs the others, every
+        addition rounds at the size of the total.
+        """
         sizes = [size for size, stride in zip(self.shape, self.strides, strict=True) if not stride]
-        return max([1, *sizes, *(self.shape[-1:] if isinstance(self.values, Coincidences | Extremes) else ())])
+        repeats = max([1, *sizes, *(self.shape[-1:] if isinstance(self.values, Coincidences | Extremes) else ())])
+        is_uneven = isinstance(self.values, Outliers) or (
+            isinstance(self.values, Magnitudes) and not self.values.by_row
+        )
+        return max(math.sqrt(repeats), 3.0 if is_uneven else 1.0)
 
     @property
     def span(self) -> int:

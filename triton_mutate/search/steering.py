@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from triton_mutate.search.cases import Case, Coordinate, Layout
+from triton_mutate.search.cases import PADDED, Case, Coordinate, Layout
 from triton_mutate.search.domain import Inputs
 from triton_mutate.search.values import Near
 
@@ -37,8 +37,11 @@ def remainders(domain: Inputs, anchor: Case, moduli: Iterable[int], constants: C
                 for size in _to_leave(anchor, tensor, index, remainder, modulus):
                     yield {index: size}
             for side, index in _derived_sides(anchor):
-                wanted = _congruent(side(anchor.sizes[index]), remainder, modulus)
-                yield {index: 1 + bisect.bisect_left(range(1, 2**16), wanted, key=side)}
+                least = _congruent(side(anchor.sizes[index]), remainder, modulus)
+                for wanted in range(least, least + 16 * modulus, modulus):  # a side may skip some sizes
+                    if side(size := 1 + bisect.bisect_left(range(1, 2**16), wanted, key=side)) == wanted:
+                        yield {index: size}
+                        break
 
 
 def other_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
@@ -61,6 +64,33 @@ def alignments(domain: Inputs) -> Iterator[Change]:
     """Each argument dense, and aligned to more than an element but less than a vector load needs."""
     for name, offset in itertools.product(domain.any_strides, (2, 4)):
         yield {name: Layout(offset=offset)}
+
+
+def padded_ones(domain: Inputs, anchor: Case) -> Iterator[Change]:
+    """Each size at 1, in slices of larger tensors. torch calls some of these contiguous, whatever that stride is."""
+    for index in range(len(anchor.sizes)) if domain.any_strides else ():
+        change: Change = dict.fromkeys(domain.any_strides, PADDED)
+        yield change | {index: 1}
+
+
+def pairs_of_options(domain: Inputs, anchor: Case) -> Iterator[Change]:
+    """Every pair of values of the options that change a shape or a dtype, since a table may be keyed by two."""
+
+    def forms(case: Case) -> list[Any]:
+        return [(tensor.shape, tensor.dtype) for tensor in case.tensors.values()]
+
+    listed = {name: values for name, values in domain.options.items() if not isinstance(values, range)}
+    names = [name for name, values in listed.items() if forms(anchor.changed({name: values[-1]})) != forms(anchor)]
+    for first, second in itertools.combinations(names[:3], 2):
+        for one, other in itertools.product(listed[first], listed[second]):
+            yield {first: one, second: other}
+
+
+def many_tiles(anchor: Case, side: int) -> Iterator[Change]:
+    """Each size a little over 33 tiles, and the others over one: groups of tiles, of any usual number, end ragged."""
+    for index in range(len(anchor.sizes)):
+        change: Change = dict.fromkeys(range(len(anchor.sizes)), side + 1)
+        yield change | {index: 33 * side + 3}
 
 
 def ladder(domain: Inputs, anchor: Case) -> Iterator[Change]:

@@ -118,7 +118,7 @@ class Sparse(Independent):
 
 @dataclass(frozen=True)
 class Coincidences(Independent):
-    """What random values never are. Rows take turns: zero, constant, all but tied, and strewn with zeros of each sign.
+    """What random values never are. Rows take turns: zero, constant, all but tied, strewn with zeros, or cancelling.
 
     In a vector, runs of four elements do.
     """
@@ -132,6 +132,7 @@ class Coincidences(Independent):
             np.where(rng.random(shape) < 0.3, 0 * signs, normal),
             np.where(rng.random(shape) < 0.3, 0 * signs, -abs(normal)),
             np.round(2 * normal),
+            np.resize([1.0, -1.0, 2.0, -2.0], shape[-1]) * (np.arange(shape[-1]) < max(shape[-1] // 4 * 4, 2)),
         ]
         return np.choose(_turns(shape, len(rows), int(rng.integers(len(rows)))), rows)
 

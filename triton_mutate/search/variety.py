@@ -67,9 +67,12 @@ def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
     plain = [with_ordinary_values(case, first) for case in cheap]
     for name in domain.free_tensors(first):
         tiny = Extremes(max(1 / domain.magnitude, 1e-30))
-        for option, values in domain.options.items():  # a small float, such as an epsilon, matters beside small values
-            if isinstance(values[0], float):
-                yield first.changed({option: min(values)}).with_values(name, Magnitudes(tiny.magnitude, 1, by_row=True))
+        # A small float, such as an epsilon, matters beside small values.
+        least: list[dict[Coordinate, Any]] = [
+            {option: min(values)} for option, values in domain.options.items() if isinstance(values[0], float)
+        ]
+        for change in least:
+            yield first.changed(change).with_values(name, Magnitudes(tiny.magnitude, 1, by_row=True))
         for number, dtype in enumerate(dict.fromkeys(case.tensors[name].dtype for case in plain)):
             alike = [case for case in plain if case.tensors[name].dtype == dtype]
             shapes = {case.key: case.tensors[name].shape for case in alike}
@@ -78,6 +81,7 @@ def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
             largest = min(domain.magnitude, float(ml_dtypes.finfo(np.dtype(dtype)).max))
             kinds: list[tuple[Case, Values]] = [(small, Extremes(largest)), (small, tiny)]
             kinds += [(small, Coincidences())] * (not number)
+            kinds += [(small.changed(change), Coincidences()) for change in least if dtype == "float16"]
             kinds += [(longest, Outliers(min(domain.magnitude, 6e4)))] * (not number or dtype == "float16")
             yield from (case.with_values(name, values) for case, values in kinds)
 

@@ -31,6 +31,7 @@ class Executable:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._plans: dict[tuple[Any, ...], dict[Block, Any]] = {}  # by what is skipped, and the kinds of observer
+        self._checks = [check for check in all_checks() if check.applies(module)]
         self.concurrency = Concurrency(module)
         self.synchronizes = self.concurrency.synchronizes
         self.waits, self.polls = self.concurrency.waits, self.concurrency.polls
@@ -115,7 +116,7 @@ class Executable:
         tick, only = options.tick, options.only
         count, resident = math.prod(grid), options.hardware.resident_programs
         elements = sum(allocation.units for allocation in allocations.values())
-        observers = [*(check() for check in (all_checks() if options.checks else ())), *options.observers]
+        observers = [*(check() for check in (self._checks if options.checks else ())), *options.observers]
         scheduler = Scheduler()
         observers += [scheduler] if self.waits else []
         plans = self._plans.setdefault((options.skips_payload, *map(type, observers)), {})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from triton_mutate.ir.memory_effects import Use
-from triton_mutate.ir.module import Block, Operation
+from triton_mutate.ir.module import Block, Module, Operation
 from triton_mutate.simulator.faults import BadElement, KernelFault
 from triton_mutate.simulator.lanes import ActiveLanes
 from triton_mutate.simulator.memory import Allocation
@@ -81,6 +81,11 @@ class Check(Observer):
     """An observer that looks for one kind of fault. A subclass in `checks/` is on whenever the checks are."""
 
     order: ClassVar[int] = 100  # where several checks would stop at one access, the lowest does
+
+    @staticmethod
+    def applies(module: Module) -> bool:
+        """Whether a kernel can have the fault at all. It is asked once for each kernel."""
+        return True
 
 
 class Hooks(dict[str, list[Callable[..., None]]]):
