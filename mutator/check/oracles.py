@@ -148,8 +148,9 @@ class CallSubject(Subject):
         names = [name.removesuffix(".grad") for name in done.results if name.endswith(".grad")]
         if not case.settings.get("gradient") or "float16" in "".join(self.call.program(case).setup):
             return
-        for name in names:
-            tensor, gradient = eval(name, done.namespace), done.results[f"{name}.grad"]
+        unused = execute(self.call.call, replace(self.call.program(case), call=("out = []",)), self._bench.log)
+        for name in names:  # the call may have overwritten its own
+            tensor, gradient = eval(name, unused.namespace), done.results[f"{name}.grad"]
             scale = float(np.sqrt(np.square(as_array(tensor)).mean())) or 1.0
             claimed = float((gradient * as_array(helpers.noise_like(tensor, 1))).sum())
             slopes = [self._slope(case, name, _STEPS[0] * scale)]

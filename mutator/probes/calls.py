@@ -16,6 +16,7 @@ from triton_mutate.search.cases import Case
 from triton_mutate.search.inferred import Inferred, Size
 
 ALL, GRADIENT = "*", "the gradient"
+_MOST_FIXED = 4
 _BUILT = "self"  # the first step of the path of a constructor's argument
 # How to change floats, and how far that is from everyday use.
 MAGNITUDES: dict[str, tuple[Callable[[Floats], Floats], float]] = {
@@ -64,8 +65,9 @@ class VariedCall:
         return (size, axis - rank) if self._loose else size
 
     def _find_sizes(self) -> list[Size]:
-        specs = list(self.tensors.values())
-        frozen: set[int] = set()
+        specs = sorted(self.tensors.values(), key=lambda spec: -math.prod(spec.shape))
+        # A few channels or coefficients are more likely a constant of the op than a size.
+        frozen = {size for spec in specs for size in spec.shape if 1 < size <= _MOST_FIXED} - {*specs[0].shape[:-1]}
         for spec in specs:
             if isinstance(spec.values, Listed):
                 frozen |= {*spec.shape, *([spec.shape[0] - 1, 1] if spec.values.are_boundaries else [])}
@@ -213,10 +215,11 @@ class VariedCall:
         options = {name: value for name, value in case.options if value}
         found = self.domain.strangeness(case) + 2 * self._loose + ("flip" in options) + ("dtype" in options) / 2
         if options.get("layout"):
-            found += LAYOUTS[options["layout"][1]][1] + 1.5 * self.call.is_inner
+            found += LAYOUTS[options["layout"][1]][1] + 2 * self.call.is_inner
         if options.get("values"):
             found += MAGNITUDES[options["values"][1]][1]
-        return found + (case.sizes != self.domain.anchor.sizes) / 2  # how its sizes are related is a guess
+        is_resized = case.sizes != self.domain.anchor.sizes
+        return found + is_resized * (0.5 + self.call.is_inner)  # how its sizes are related is a guess
 
     def other_flags(self) -> Iterator[dict[Any, Any]]:
         yield from ({"flip": path} for path, leaf in self._leaves.items() if type(leaf) is bool)

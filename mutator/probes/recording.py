@@ -106,6 +106,9 @@ class Recorder:
         first, *rest = code.co_qualname.split(".")
         if "<" in code.co_qualname or first.startswith("test") or code.co_flags & inspect.CO_GENERATOR:
             return None
+        callers = list(self._callers_in_library(frame))
+        if any(name.endswith(".backward") for name in callers):  # what it is given comes from the forward pass
+            return None
         positional, given = _arguments_of(frame)
         owner, attribute, built_with, state = frame.f_globals[first], "".join(f".{part}" for part in rest), None, None
         function = inspect.unwrap(reduce(getattr, rest, owner))
@@ -148,16 +151,15 @@ class Recorder:
             code.co_firstlineno,
             built_with,
             state or Call.state,
-            self._has_caller_in_library(frame),
+            bool(callers),
         )
 
-    def _has_caller_in_library(self, frame: Any) -> bool:
-        """Not counting decorators, which a new call goes through too."""
+    def _callers_in_library(self, frame: Any) -> Iterator[str]:
+        """Their names, but for decorators, which a new call goes through too."""
         while frame := frame.f_back:
             name = frame.f_code.co_qualname
             if self.library.has(frame.f_code.co_filename) and "<" not in name and not name.startswith(("test", "main")):
-                return True
-        return False
+                yield name
 
 
 def _arguments_of(frame: FrameType) -> tuple[list[str], dict[str, Any]]:
