@@ -17,7 +17,7 @@ from triton_mutate.simulator.values import Value
 
 _LIMIT = 2**31
 _MOST_BYTES = 2**40
-_SIZES_TRIED = 2
+_SIZES_TRIED = 3
 _Place = tuple[str, str, int]  # a kernel, a file and a line
 
 
