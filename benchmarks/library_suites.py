@@ -26,13 +26,18 @@ OPS = {
         "T63 or (D500 and 15) or B2-T1024-D500",
     ),
     "l2norm": ("fla", "fla/modules/l2norm.py", "tests/modules/test_l2norm.py", "T63 or T500"),
-    "layer_norm": ("liger", "src/liger_kernel/ops/layer_norm.py", "test/transformers/test_layer_norm.py", ""),
     "dyt": ("liger", "src/liger_kernel/ops/dyt.py", "test/transformers/test_dyt.py", ""),
     "rms_norm": (
         "attorch",
         "attorch/rms_norm_kernels.py",
         "tests/test_rms_norm_layer.py",
         "multiple or (False-input_dtype0 and 1e-05 and (shape0] or shape11] or shape13]))",
+    ),
+    "cross_entropy": (
+        "attorch",
+        "attorch/cross_entropy_loss_kernels.py",
+        "tests/test_cross_entropy_loss_layer.py",
+        "False-input_dtype0 and (shape0] or shape1] or shape3])",
     ),
     "softmax": (
         "attorch",

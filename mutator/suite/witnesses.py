@@ -144,7 +144,7 @@ def _witness(candidate: Candidate, mutation: Mutation, outcome: Outcome) -> Witn
 
 
 def _headline(run: Run) -> str:
-    return run.summary.partition("\n")[0][:300]
+    return "it does not compile" if run.ending is Ending.UNCOMPILED else run.summary.partition("\n")[0][:300]
 
 
 def _branch_around(mutation: Mutation) -> frozenset[Line]:
