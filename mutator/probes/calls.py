@@ -17,7 +17,7 @@ from triton_mutate.search.inferred import Inferred, Size
 
 ALL, GRADIENT = "*", "the gradient"
 _MOST_FIXED = 4
-_BUILT = "self"  # the first step of the path of a constructor's argument
+_BUILT = "<constructor>"  # the first step of the path of a constructor's argument
 # How to change floats, and how far that is from everyday use.
 MAGNITUDES: dict[str, tuple[Callable[[Floats], Floats], float]] = {
     "large": (lambda old: replace(old, scale=old.scale * 30, shift=old.shift * 30), 1.5),
@@ -72,6 +72,9 @@ class VariedCall:
             if isinstance(spec.values, Listed):
                 frozen |= {*spec.shape, *([spec.shape[0] - 1, 1] if spec.values.are_boundaries else [])}
         numbers = [leaf for path, leaf in self._leaves.items() if self._is_number(path)]
+        sides = {size for spec in specs for size in spec.shape}
+        for a, b in itertools.combinations(numbers, 2):  # such as heads and their width
+            frozen |= {a, b, a * b} if a * b in sides else set()
         axes: dict[Any, list[tuple[TensorSpec, int]]] = {}
         for spec in specs:
             for axis, size in enumerate(spec.shape):
@@ -89,7 +92,7 @@ class VariedCall:
             self._formulas[key] = operator.itemgetter(len(sizes))
             sizes.append(Size(f"{spec.name}.shape[{axis}]", value, (value,), is_free, max(divisors, default=1)))
         for number in numbers:
-            if number not in self._formulas and (formula := self._product(number, set())):
+            if number not in (*self._formulas, *frozen) and (formula := self._product(number, set())):
                 self._formulas[number] = formula
         return sizes
 

@@ -3,7 +3,7 @@
 import re
 
 _NO_SIZE = re.compile(
-    r"(^|_)(axis|axes|seed|index|idx|diagonal|correction|ord|mode|bits|warps|stages|rank|world_size|version|id|cu_seqlens|offsets)($|_)"
+    r"(^|_)(axis|axes|seed|index|idx|diagonal|correction|ord|mode|bits|warps|stages|rank|world_size|version|id|strides?|cu_seqlens|offsets)($|_)"
     r"|^(keep|start_|end_|reduce_)?dims?\d?$",
     re.IGNORECASE,
 )

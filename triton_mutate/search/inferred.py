@@ -109,6 +109,7 @@ class Inferred(Inputs):
             yield (value // size.step + 1 | 1) * size.step
             yield size.ordinary(_LADDER[3]) * size.is_free  # launchers often choose other tiles for many rows
             yield size.step << (value // size.step).bit_length()
+            yield 4096 * size.step * size.is_free
             yield 3 * size.step
             yield size.step
             yield from (size.ordinary(rung) for rung in _LADDER if rung > max(2 * tile, value))
