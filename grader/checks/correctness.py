@@ -70,6 +70,7 @@ class CorrectnessCheck:
         Exploration(whole, self._large, self._routes, self._domain).run(listed, others, rare, large)
         check_waits(whole, self._domain, large)
         self._check_resources(large)
+        self._large.require_covered()
 
     def _longest_tile(self, first: Case, depth: Depth) -> int:
         """Run the first case, and start compiling the timing shapes."""

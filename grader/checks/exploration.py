@@ -11,7 +11,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from triton_mutate.grader.checks.large_cases import SMALL, LargeCases
 from triton_mutate.grader.checks.routes import Decision, Place, Routes, kind_of
@@ -167,27 +167,29 @@ class Exploration:
             tiled = (
                 case for case in map(anchor.changed, steering.many_tiles(anchor, side)) if math.prod(case.sizes) < 2**27
             )
-            self._check_all(case for case in tiled if domain.contains(case) and domain.work(case) < 2**22)
+            for case in tiled:  # a sample would not show a tile that nothing writes
+                if self._is_usable(case) and self._large.work(case) < 2**22:
+                    self._whole.run(case)
         if has_new_constants:
             self._check_all(map(anchor.changed, steering.pairs_of_options(domain, anchor)))
 
     def _cover_floats(self, listed: Sequence[Case], floats: Collection[float]) -> None:
-        """Where one value takes a kernel into a new branch, every listed case gets that value throughout."""
+        """Where values decide a kernel's branches, every listed case gets one of each kind throughout."""
         outcomes, anchor = self._whole.outcomes, listed[0]
         ordinary = [variety.with_ordinary_values(case, anchor) for case in listed]
-        taken = {outcome for case in listed for outcome in outcomes.get(case.key, ())}
-        has_open_branch = any((place, not way) not in taken for place, way in taken if place.name == "if")
+        has_branches = any(outcomes.get(case.key) for case in listed)
         longest = max(ordinary, key=lambda case: max(case.sizes, default=0))
         for name in self._domain.free_tensors(anchor)[:1]:  # a constant may be compared with a distance from a maximum
             self._check_all(longest.with_values(name, Outliers(gap + 5)) for gap in _largest(floats) if 1 < gap < 100)
-        for values in steering.near_floats(self._domain, _largest(floats)):
-            for number, name in enumerate(self._domain.free_tensors(anchor)):
+        for number, name in enumerate(self._domain.free_tensors(anchor)):
+            by_branches: dict[frozenset[Any], Near] = {}
+            for values in steering.near_floats(self._domain, _largest(floats)):
                 self._check_all(case.with_values(name, values) for case in ordinary[: 8 if number else None])
-                for alone in (Near((centre,)) for centre in values.centres if has_open_branch):
+                for alone in (Near((centre,)) for centre in values.centres if has_branches):
                     self._large.check(probe := anchor.with_values(name, alone))
-                    if outcomes.get(probe.key, taken) - taken:
-                        taken |= outcomes[probe.key]
-                        self._check_all(case.with_values(name, alone) for case in ordinary)
+                    by_branches.setdefault(frozenset(outcomes.get(probe.key, ())), alone)
+            for alone in by_branches.values() if len(by_branches) > 1 else ():
+                self._check_all(case.with_values(name, alone) for case in ordinary)
 
     def _check_all(self, cases: Iterable[Case | None]) -> list[Case]:
         checked = []

@@ -31,6 +31,7 @@ class LargeCases:
     def __init__(self, whole: WholeCases, routes: Routes, domain: Inputs) -> None:
         self.sampled: dict[str, Case] = {}  # those that had values compared, by key
         self.stand_ins: list[Case] = []  # those that were run whole for the sake of a larger one
+        self.uncovered: list[Case] = []  # those whose route no smaller case takes
         self.spent = 0
         self._whole, self._routes, self._domain = whole, routes, domain
         self._spec, self._recording = whole.spec, whole.recording
@@ -117,6 +118,13 @@ class LargeCases:
                 self.check(smaller.changed(self._spec.sharp))
                 return
             if not new or not exact:
+                self.uncovered.append(case)
+                return
+
+    def require_covered(self) -> None:
+        """This comes last, since a fault that shows elsewhere is the better verdict."""
+        for case in self.uncovered:
+            with about(case):
                 raise _too_large()
 
     def cover_grid_cap(self, limit: Case) -> None:
