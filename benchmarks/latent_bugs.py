@@ -55,10 +55,15 @@ def top_findings(options):
     return [row for _, _, row in ranked[: options.top]]
 
 
+def may_wait(row):
+    """A kernel that may deadlock is never run on a GPU."""
+    return row["reason"] in ("deadlock", "timeout") or "An atomic orders" in row["message"]
+
+
 def confirm(row):
-    words = ["timeout", 75, sys.executable, row["repro"]]
+    words = ["timeout", 60, sys.executable, row["repro"]]
     if row["launch"] and row["reason"] == "out_of_bounds":
-        words = ["timeout", 75, "compute-sanitizer", "--error-exitcode", 9, sys.executable, row["launch"]]
+        words = ["timeout", 60, "compute-sanitizer", "--error-exitcode", 9, sys.executable, row["launch"]]
     done = run(
         words,
         row["library"],
@@ -85,9 +90,8 @@ if __name__ == "__main__":
         if getattr(arguments, name):
             find(arguments, name)
     findings = top_findings(arguments)
-    # A kernel that may deadlock is never run on a GPU.
-    with ThreadPoolExecutor(12) as threads:
-        is_safe = [arguments.step == "confirm" and row["reason"] not in ("deadlock", "timeout") for row in findings]
+    with ThreadPoolExecutor(20) as threads:
+        is_safe = [arguments.step == "confirm" and not may_wait(row) for row in findings]
         verdicts = threads.map(lambda row, safe: confirm(row) if safe else "", findings, is_safe)
         for number, (finding, verdict) in enumerate(zip(findings, verdicts, strict=True), 1):
             print(f"{number}. {finding['file']}:{finding['line']} {finding['reason']} {verdict}", flush=True)
