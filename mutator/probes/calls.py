@@ -226,7 +226,9 @@ class VariedCall:
 
     def other_flags(self) -> Iterator[dict[Any, Any]]:
         yield from ({"flip": path} for path, leaf in self._leaves.items() if type(leaf) is bool)
-        yield from ({"omit": name} for name in sorted(self.call.optional) if (name,) in self.tensors)
+        given = (name for name in sorted(self.call.optional) if (name,) in self.tensors)
+        # The other arguments' shapes follow from offsets and indices, so those stay.
+        yield from ({"omit": name} for name in given if isinstance(self.tensors[name,].values, Floats))
 
     def other_dtypes(self) -> Iterator[dict[Any, Any]]:
         return ({"dtype": dtype} for dtype in FLOATS if self.dtype not in (dtype, ""))
