@@ -1,11 +1,13 @@
 """How long `mutate debug` takes beside a cold verdict, a step in its page, and launches that nobody watches."""
 
 import argparse
+import itertools
 import shutil
 import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from common import command, run, seconds, table
@@ -20,32 +22,36 @@ FAULTS = {
     "flash_attention": ("total * shrink", "total"),
 }
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-# From the key to the frame after the one that shows its step, for each step forwards and then back.
-_STEPS = """async () => {
-  const press = (key) => document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  const times = [], count = Number(document.getElementById("step").max);
-  press("Home");
-  for (const key of [..."n".repeat(count), ..."b".repeat(count)]) {
-    const started = performance.now();
-    press(key);
-    await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
-    times.push(performance.now() - started);
-  }
-  return times;
+# From a key to the frame after the one that shows its step.
+_STEP = """async (key) => {
+  const started = performance.now();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+  await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
+  return performance.now() - started;
 }"""
 
 
-def step_times(pages: list[Path]) -> list[list[float]]:
+def step_times(pages: list[Path]) -> Iterator[list[float]]:
+    """In ms, over each step forwards and back: the median and the most of the page's CPU time, and of wall time."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
-        tab, times = browser.new_page(viewport={"width": 1920, "height": 1080}), []
         for page in pages:
-            tab.goto(page.as_uri())
+            (tab := browser.new_page(viewport={"width": 1920, "height": 1080})).goto(page.as_uri())
             tab.wait_for_selector("body[data-ready]")
-            times.append(tab.evaluate(_STEPS))
-        return times
+            tab.keyboard.press("Home")
+            (tools := tab.context.new_cdp_session(tab)).send("Performance.enable", {"timeDomain": "threadTicks"})
+            count, spent, walls = int(tab.get_attribute("#step", "max")), [], []
+            for key in "b" + "n" * count + "b" * count:
+                walls.append(tab.evaluate(_STEP, key))
+                metrics = {
+                    metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]
+                }
+                spent.append(1000 * metrics["TaskDuration"])
+            cpus = [later - earlier for earlier, later in itertools.pairwise(spent)]
+            yield [statistics.median(cpus), max(cpus), statistics.median(walls[1:]), max(walls[1:])]
+            tab.close()
 
 
 def opening(folder: Path) -> None:
@@ -57,9 +63,9 @@ def opening(folder: Path) -> None:
         turns = [[seconds(command(*words)) for words in commands] for _ in range(3)]
         verdict, text, html = map(min, zip(*turns, strict=True))
         rows.append([op, verdict, text / verdict, html / verdict, page.stat().st_size // 1000])
-    rows = [[*row, statistics.median(times), max(times)] for row, times in zip(rows, step_times(pages), strict=True)]
-    headings = ["Faulty", "Cold verdict, s", "Debugger / verdict", "With --html", "Page, kB", "Step, ms", "Slowest, ms"]
-    table(headings, rows)
+    table(["Faulty", "Cold verdict, s", "Debugger / verdict", "With --html", "Page, kB"], rows)
+    steps = ([op, *times] for op, times in zip(FAULTS, step_times(pages), strict=True))
+    table(["A step in the page of", "CPU ms, median", "Most", "Wall ms, median", "Most"], steps)
 
 
 def unwatched() -> None:
@@ -76,8 +82,8 @@ def unwatched() -> None:
         next(native.each_config(module := native.load(op.source)))
         like = op.spec.cases(16)[0]
         arguments = native.arguments(type(like)(like.build, sizes, tuple(options.items())), None, "cuda")
-        while len(times[0]) < 5 or sum(times[0]) < 1:
-            for live.watcher, own in zip((None, watcher), times, strict=True):
+        while len(times[0]) < 10 or sum(times[0]) < 1:
+            for live.watcher, own in [(None, times[0]), (watcher, times[1])][:: (-1) ** len(times[0])]:
                 started = time.process_time()
                 getattr(module, op.spec.launcher)(*arguments)
                 own.append(time.process_time() - started)

@@ -26,25 +26,47 @@ const MARKS = {
   nan: { label: "NaN", ink: RED, paper: PAPER, test: (u, v, side, x) => x % 4 === 0 },
   infinite: { label: "±∞", ink: [150, 150, 150], paper: PAPER, test: (u, v, side, x, y) => y % 4 === 0 },
 };
+Object.values(MARKS).forEach((mark, number) => (mark.number = number));
 MARKS.updates = MARKS.writes;
 
-function shade(share, pale) {
-  const position = Math.min(Math.max(share, 0), 0.999) * (RAMP.length - 1),
-    low = Math.floor(position);
-  const colour = RAMP[low].map((part, i) => part + (RAMP[low + 1][i] - part) * (position - low));
-  return pale ? colour.map((part) => 140 + part * 0.45) : colour;
+const pixelOf = (colour) => new Uint32Array(Uint8Array.of(...colour, 255).buffer)[0];
+
+const [SHADES, PALE_SHADES] = [false, true].map((pale) =>
+  Array.from({ length: 256 }, (_, step) => {
+    const position = (step / 256) * (RAMP.length - 1),
+      low = Math.floor(position);
+    const colour = RAMP[low].map((part, i) => part + (RAMP[low + 1][i] - part) * (position - low));
+    return pixelOf(pale ? colour.map((part) => 140 + part * 0.45) : colour);
+  }),
+);
+
+const shade = (share, pale) => (pale ? PALE_SHADES : SHADES)[Math.min(Math.max(Math.floor(share * 256), 0), 255)];
+
+// The pixels that marks put on a cell, and 0 where its shade shows. Patterns repeat every 4 pixels of the canvas.
+const stencils = new Map();
+
+function stencilOf(marks, side, x, y) {
+  const key = marks.reduce((key, mark) => key * 8 + mark.number, 1) * 512 + side * 16 + x * 4 + y;
+  if (!stencils.has(key)) {
+    const paper = marks.find((mark) => mark.paper)?.paper;
+    const pixel = (_, i) => {
+      const u = i % side,
+        v = Math.floor(i / side);
+      const colour = marks.findLast((mark) => mark.test(u, v, side, x + u, y + v))?.ink ?? paper;
+      return colour ? pixelOf(colour) : 0;
+    };
+    stencils.set(key, Uint32Array.from({ length: side * side }, pixel));
+  }
+  return stencils.get(key);
 }
 
 function paintCell(image, left, top, side, colour, marks) {
-  const pixels = image.data,
-    inner = side > 5 ? side - 1 : side;
-  const paper = marks.find((mark) => mark.paper)?.paper ?? colour;
-  for (let v = 0; v < inner; v++) {
-    for (let u = 0, at = ((top + v) * image.width + left) * 4; u < inner; u++, at += 4) {
-      let pixel = paper;
-      for (const mark of marks) if (mark.test(u, v, inner, left + u, top + v)) pixel = mark.ink;
-      ((pixels[at] = pixel[0]), (pixels[at + 1] = pixel[1]), (pixels[at + 2] = pixel[2]), (pixels[at + 3] = 255));
-    }
+  const pixels = (image.pixels ??= new Uint32Array(image.data.buffer)),
+    width = image.width;
+  const inner = side > 5 ? side - 1 : side,
+    stencil = stencilOf(marks, inner, left % 4, top % 4);
+  for (let v = 0, i = 0; v < inner; v++) {
+    for (let u = 0, at = (top + v) * width + left; u < inner; u++) pixels[at + u] = stencil[i++] || colour;
   }
 }
 
