@@ -11,6 +11,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from triton_mutate.grader.checks.large_cases import SMALL, LargeCases
@@ -28,7 +29,7 @@ Number = TypeVar("Number", int, float)
 _MOST_PROBES = 800  # cases that are only recorded
 _MOST_ANCHORS = 5
 _MOST_CONSTANTS = 12
-_MOST_MOVED = 240  # listed cases that are checked again elsewhere
+_MOST_MOVED = 240  # cases that one step checks
 _MOST_WORK = 2**28
 _WIDEST_TILE = 128
 _SLIGHT = 2**13  # the work of a case that is worth moving although it is not listed
@@ -40,7 +41,7 @@ class Exploration:
         self._whole, self._large, self._routes, self._domain = whole, large, routes, domain
         self._witnesses: dict[Decision, list[Case]] = defaultdict(list)
         self._seen: set[str] = set()
-        self._probes = self._moved = 0
+        self._probes = self._moved = self._most_spent = 0
 
     def run(self, listed: Sequence[Case], others: Sequence[Case], rare: Sequence[Case], large: Sequence[Case]) -> None:
         """All these cases have passed, the `large` ones at a glance."""
@@ -53,12 +54,17 @@ class Exploration:
         for case in unsettled:
             if not any(self._routes.decisions(case) <= self._routes.decisions(other) for other in self._verified()):
                 self._large.check(case, insists=True)
-        self._cover_regions([*listed, *self._large.stand_ins], found)
         familiar, written = self._whole.spec.seed_constants, constants.in_source(self._whole.recording.source)
-        self._cover_constants(listed, found, familiar)
-        self._cover_floats(listed, found.floats - familiar.floats)
-        self._cover_idioms(listed, has_new_constants=not written.thresholds <= familiar.thresholds)
-        self._cover_regions([case for case in (*others, *rare) if self._domain.work(case) <= _SLIGHT], found)
+        slight = [case for case in (*others, *rare) if self._domain.work(case) <= _SLIGHT]
+        for cover in (
+            partial(self._cover_regions, [*listed, *self._large.stand_ins], found),
+            partial(self._cover_floats, listed, found.floats - familiar.floats),
+            partial(self._cover_constants, listed, found, familiar),
+            partial(self._cover_idioms, listed, not written.thresholds <= familiar.thresholds),
+            partial(self._cover_regions, slight, found),
+        ):
+            self._moved, self._most_spent = 0, self._large.spent + _MOST_WORK  # so that none starves another
+            cover()
 
     def _search(self, anchor: Case, found: Constants, places: set[Place]) -> None:
         """Each anchor after the first is a case that made a part of some condition go another way."""
@@ -120,7 +126,9 @@ class Exploration:
             cheap = [case for case in witnesses if self._domain.work(case) <= max(SMALL, 4 * cheapest)]
             ragged = cheap[0].changed({index: size | 1 for index, size in enumerate(cheap[0].sizes)})
             cheap += [ragged] * holds(ragged)  # the search may have stopped at a power of two
-            moved = self._check_all(map(Region(cheap, holds, found.moduli).transport, outside[decision]))
+            region = Region(cheap, holds, found.moduli)
+            moved = self._check_all(map(region.transport, outside[decision]))
+            self._check_all(region.by_layout(outside[decision]))
             if moved:
                 done.append((outside[decision], frozenset.intersection(*map(self._routes.decisions, moved))))
 
@@ -194,7 +202,7 @@ class Exploration:
     def _check_all(self, cases: Iterable[Case | None]) -> list[Case]:
         checked = []
         for case in filter(None, cases):
-            if self._moved >= _MOST_MOVED or self._large.spent > _MOST_WORK:
+            if self._moved >= _MOST_MOVED or self._large.spent > self._most_spent:
                 break
             if self._is_usable(case):
                 self._moved += 1

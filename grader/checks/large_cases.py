@@ -35,6 +35,7 @@ class LargeCases:
         self.spent = 0
         self._whole, self._routes, self._domain = whole, routes, domain
         self._spec, self._recording = whole.spec, whole.recording
+        self._overlapping: set[str] = set()
         self._shortfalls: dict[str, Shortfall | None] = {}
 
     def can_record(self, case: Case) -> bool:
@@ -61,9 +62,8 @@ class LargeCases:
         if case.key in self._whole.passed or case.key in self.sampled:
             return
         work = self.work(case)
-        if work <= SMALL or not (
-            self.sample(case, THOROUGH) or work > limits.SIMULATED_ELEMENTS // (1 if insists else 8)
-        ):
+        is_cheap = work <= SMALL or (work <= _WORTH_A_WHOLE_RUN and self._has_few_programs(case))
+        if is_cheap or work <= self._most_work_after_a_sample(case, insists):
             self._run_whole(case)
         elif insists and case.key not in self.sampled:
             decisions = self._routes.decisions(case)
@@ -148,6 +148,7 @@ class LargeCases:
         if sample.is_cut and any(buffer.nbytes >= 2**31 * ITEM_SIZES[buffer.dtype] for buffer in call.buffers):
             sample = run(max(most_lanes, 2 * THOROUGH), skips_trips=True, corners=False)  # late trips may overflow
         self._whole.outcomes.setdefault(case.key, set()).update(sample.coverage.outcomes)
+        self._overlapping.update([case.key] * sample.overlaps)
         self._shortfalls[case.key] = self._shortfalls.get(case.key) or sample.shortfall
         try:
             return problem.check(call.outputs, sample.histories)
@@ -174,6 +175,16 @@ class LargeCases:
                     Reason.UNINITIALIZED, f"the grid can write at most {shortfall.most:,} of the output's elements"
                 )
         self._run_stand_in(smaller, lambda other: False)
+
+    def _most_work_after_a_sample(self, case: Case, insists: bool) -> int:
+        """Take a sample. The less that it shows, the more a whole run is worth."""
+        if not self.sample(case, THOROUGH):
+            return limits.SIMULATED_ELEMENTS // (1 if insists else 8)
+        return 2 * _WORTH_A_WHOLE_RUN if case.key in self._overlapping else 0
+
+    def _has_few_programs(self, case: Case) -> bool:
+        """Then a sample would cost about as much as all of them."""
+        return sum(math.prod(launch.grid) for launch in self._recording.first_trace(case).calls[1].launches) <= 8
 
     def _stand_in(self, case: Case, is_alike: Callable[[Case], bool]) -> Case:
         return sizes.stand_in(case, is_alike, self._recording.constants().moduli)

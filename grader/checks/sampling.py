@@ -66,6 +66,7 @@ class Sample:
     is_cut: bool = False  # some launch did not get to its end
     skips_trips: bool = False  # some loop ran only some of its trips
     shortfall: Shortfall | None = None
+    overlaps: bool = False  # some element was stored to twice, so that another may have been left out
 
 
 class _LazyMemory(Observer):
@@ -104,6 +105,7 @@ class _LazyMemory(Observer):
             rows = self._rows(access)
             if allocation not in self._states:
                 self._states[allocation] = allocation.new_flags(np.int8)
+            self._sample.overlaps |= access.use is Use.WRITE and _repeats(offsets, self._states[allocation])
             self._states[allocation][offsets] = 1 + (self._tainted[rows] | (access.use is Use.ATOMIC))
             self.stored.setdefault(number, []).append(offsets)
             self.counts[number] = self.counts.get(number, 0) + np.bincount(rows, minlength=len(self._programs))
@@ -225,6 +227,10 @@ class Sampler:
         if count <= most:
             return list(range(count))
         return sorted({0, count - 2, count - 1, *self._rng.integers(count, size=most - 3).tolist()})
+
+
+def _repeats(offsets: np.ndarray, stored: np.ndarray) -> bool:
+    return bool(stored[offsets].any()) or len(distinct([offsets])) < len(offsets)
 
 
 def _written_views(kernel: Executable, launch: Launch) -> list[View]:

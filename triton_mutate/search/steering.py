@@ -149,6 +149,15 @@ class Region:
         nearer = (case.changed(with_remainders(change, case, modulus)) for modulus in self._moduli)
         return next(filter(self._holds, nearer), case.changed(change))
 
+    def by_layout(self, cases: Sequence[Case]) -> Iterator[Case]:
+        """The cases at their own sizes, if one layout is enough to bring the first of them in."""
+        settings = (pair for witness in self._witnesses for pair in witness.settings.items())
+        layouts = dict.fromkeys(pair for pair in settings if isinstance(pair[1], Layout))
+        for name, layout in layouts if cases else ():
+            if name in cases[0].settings and self._holds(cases[0].changed({name: layout})):
+                return filter(self._holds, (case.changed({name: layout}) for case in cases))
+        return iter(())
+
     def _by_elements(self, case: Case, witness: Case) -> Case | None:
         """Give some tensor as many elements as the witness's has, or a like remainder, by changing the least size."""
         for name, index in sorted(_ways_to_resize(case), key=lambda way: (way[0] != self._counted, case.sizes[way[1]])):
@@ -216,7 +225,7 @@ def with_remainders(change: Change, case: Case, modulus: int) -> Change:
 def _congruent(near: int, like: int, modulus: int) -> int:
     """A size with the remainder of `like`. A large one goes down and not up, since it may be at its limit."""
     above = near + (like - near) % modulus
-    return above - modulus if above > near > 16 * modulus else above
+    return above - modulus if above > near > max(16 * modulus, 2**12) else above
 
 
 def _distance(witness: Case, case: Case, deciding: Sequence[Coordinate]) -> tuple[int, float]:
