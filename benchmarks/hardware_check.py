@@ -154,7 +154,8 @@ def observe_all(folder: str, names: list[str], under: list[str]) -> dict[str, st
 
 
 def check_exercises(folder: str, count: int) -> None:
-    entries = random.Random(0).sample(list(read_manifest(Path(folder)).values()), count)
+    pool = list(read_manifest(Path(folder)).values())
+    entries = random.Random(0).sample(pool, min(count, len(pool)))
     shown = {entry.id: "measured slower" for entry in entries if entry.evidence.speed_ratio}
     for sanitized in (True, False):
         names = [

@@ -16,6 +16,7 @@ from triton_mutate.simulator.messages import describe, describe_lane
 from triton_mutate.simulator.observer import Check, MemoryAccess
 from triton_mutate.simulator.values import Value
 
+_LEAST_STAGES = 3  # with two, the next load starts at the end of this trip
 _LEAST_LANES = 32  # a smaller load is not worth the compiler's while
 
 
@@ -32,7 +33,7 @@ def _loaded_ahead(finding: LoadedAhead) -> str:
 
 
 def _is_pipelined(loop: Operation) -> bool:
-    if loop.name != "scf.for" or loop.attributes.get("tt.num_stages", 1) < 2:
+    if loop.name != "scf.for" or loop.attributes.get("tt.num_stages", 1) < _LEAST_STAGES:
         return False
     names = {op.name for op in walk(loop.regions[0])}
     return "tt.store" in names and not any(name in ("scf.for", "scf.while") or "barrier" in name for name in names)
