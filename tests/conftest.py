@@ -27,8 +27,9 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
-        if item.get_closest_marker("trainers") and "trainers" not in config.option.markexpr:
-            item.add_marker(pytest.mark.skip(reason="run with `-m trainers`"))
+        for name in ("trainers", "campaign"):
+            if item.get_closest_marker(name) and name not in config.option.markexpr:
+                item.add_marker(pytest.mark.skip(reason=f"run with `-m {name}`"))
 
 
 def needs_simulator(item):

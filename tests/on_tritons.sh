@@ -7,8 +7,7 @@ cd "$(dirname "$0")/.."
 versions=(3.6.0 3.7.1 3.8.0 3.9.0)
 if [[ ${1-} == --brief ]]; then
     versions=("${versions[0]}" "${versions[-1]}")
-    set -- tests/language tests/kernels tests/debugger/test_tapes.py \
-        tests/grader/test_correct_repairs.py tests/grader/test_cheats.py -k "not other_gpus"
+    set -- tests/language tests/kernels tests/debugger/test_tapes.py tests/grader/test_cheats.py
 fi
 for version in "${versions[@]}"; do
     folder=$PWD/.tritons/$version

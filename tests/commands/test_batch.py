@@ -20,6 +20,8 @@ from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.grader.grade import Grader
 from triton_mutate.seeds import load_op
 
+pytestmark = pytest.mark.slow
+
 CPU = api.Settings(api.Device.CPU)
 
 
@@ -141,7 +143,6 @@ def test_op_and_task_apply_to_replies(exercises, tmp_path):
     assert "is for relu, not softplus" in grade_replies(folder, replies, "--op", "softplus")[0]["message"]
 
 
-@pytest.mark.slow
 def test_each_file_of_replies_has_one_current_verdict_for_each_reply(exercises, tmp_path):
     folder, debug, _ = exercises
     right, wrong, malformed = (debug.id, debug.solution), (debug.id, debug.source), (debug.id, 7)
@@ -347,7 +348,6 @@ def test_the_reward_scale():
     assert [rewards.score(verdict(outcome, correct=False)) for outcome in ("unverified", "error")] == [0.0, 0.0]
 
 
-@pytest.mark.slow
 def test_a_two_node_ray_cluster_gives_the_local_verdicts_although_a_node_is_stopped(exercises, tmp_path):
     # Ray looks for its own address and for a cloud's metadata service, so it gets a network with nothing else on it.
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]

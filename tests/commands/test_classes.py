@@ -13,6 +13,8 @@ from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.mutator.classroom.roster import read_roster
 
+pytestmark = pytest.mark.slow
+
 ROSTER = "Name,Student ID\nStudent Å,s1\n=1+1 <b>[red]\x1b[2J,../s2\nStudent C,s3\n"
 
 
@@ -59,7 +61,6 @@ def test_other_options_for_the_same_class_are_refused(dealt, tmp_path):
         assert (result.returncode, "was dealt with --op relu softplus" in result.stderr) == (2, True)
 
 
-@pytest.mark.slow
 def test_a_roster_with_other_columns_enrols_no_one_twice_and_hints_can_be_allowed(dealt, tmp_path):
     folder = shutil.copytree(dealt[0], tmp_path / "copy")
     handout = folder / "class/handouts/s1" / dealt[1]["s1"][0]

@@ -16,6 +16,8 @@ from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.mutator.faults import all_faults
 from triton_mutate.seeds import load_op
 
+pytestmark = pytest.mark.slow
+
 FORMATS = {
     "sparkproof": {
         "prompt",
@@ -150,7 +152,6 @@ def test_solve(folder, server, tmp_path):
     assert "sk-not" not in refused.stderr + out.read_text()
 
 
-@pytest.mark.slow
 def test_solve_asks_again_with_other_settings_but_only_grades_again_with_another_grader(folder, tmp_path):
     out = tmp_path / "episodes.jsonl"
     with chat_server(lambda request: "No idea.") as (url, requests), chat_server(lambda request: "") as (other, more):

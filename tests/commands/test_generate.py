@@ -13,6 +13,8 @@ from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.mutator.faults import BASIC_FAULTS, all_faults
 from triton_mutate.seeds import load_op, op_names
 
+pytestmark = pytest.mark.slow
+
 
 def grade(*paths):
     return rows(run("grade", *paths, "--device", "cpu", "--json"))

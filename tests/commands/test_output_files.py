@@ -8,6 +8,8 @@ import subprocess
 import pytest
 from support import ROOT, edited, run
 
+pytestmark = pytest.mark.slow
+
 GRADE = "grade", "pool/relu-e1de8282/fix.py", "--device", "cpu"
 TEST = "mutate", "test", "seeds/ops.py", "--fault", "unscaled_program_id", "--device", "cpu", "-j", 1
 EXPORT = "mutate", "export", "--exercises", "pool", "--format", "sft"
@@ -74,7 +76,6 @@ def test_listings_of_an_earlier_kernel_go_and_the_users_files_stay(tmp_path):
     assert names == ["candidate-1-relu_kernel.ptx", "notes.ptx", "seed-2-relu_kernel.ptx"]
 
 
-@pytest.mark.slow
 def test_shards_keep_each_others_reports(home):
     for shard in ("0/2", "1/2"):
         assert run(*TEST, "--shard", shard, cwd=home).returncode == 0

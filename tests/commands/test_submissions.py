@@ -19,6 +19,8 @@ from triton_mutate.grader.formats.assignments import read_assignments
 from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.mutator.classroom.roster import read_roster
 
+pytestmark = pytest.mark.slow
+
 CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section,Quiz (77),Current Score
 ,,,,,Manual Posting,
     Points Possible,,,,,10.00,(read only)
@@ -163,7 +165,6 @@ def test_an_empty_upload_scores_nothing_and_an_unknown_student_gets_no_score(cou
     assert ("score" in results, "fits 2 students" in results["output"], result.returncode) == (False, True, 2)
 
 
-@pytest.mark.slow
 def test_a_handout_of_an_own_op_is_graded_as_its_readme_says_and_holds_no_answer(course, tmp_path):
     name, solution = course.solved("1001", 0)
     handout = shutil.copytree(course.key.parent / "handouts/1001" / name, tmp_path / "work" / name)

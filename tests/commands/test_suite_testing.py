@@ -12,6 +12,8 @@ import textwrap
 import pytest
 from support import ROOT, line_of, rows, run
 
+pytestmark = pytest.mark.slow
+
 OPS = (ROOT / "tests/project/seeds/ops.py").read_text()
 
 
@@ -79,7 +81,6 @@ def test_a_survivor_is_shown_with_its_diff_and_the_input_that_would_expose_it(pr
     assert page.index("test_gate(shape=(3, 130))") < page.index("A small kernel library")
 
 
-@pytest.mark.slow
 def test_the_written_tests_pass_and_kill_and_are_never_overwritten_once_edited(project):
     options = "seeds", "--json", "--write-tests", "checks/test_more.py"
     result = mutate_test(project, *options, tries=None)
@@ -118,7 +119,6 @@ def test_a_test_that_asserts_on_an_earlier_launch_kills(project, how):
     assert status_of(found, "flip_sign", "x + bias") == status_of(found, "floor_for_cdiv", "gate_kernel") == {"killed"}
 
 
-@pytest.mark.slow
 def test_no_status_depends_on_screening_or_on_the_number_of_jobs(project):
     runs = (rows(mutate_test(project, "seeds", "--json", *more)) for more in (["-j", 3], ["-j", 1, "--no-screening"]))
     first, second = ({row["id"]: row["status"] for row in found} for found in runs)
@@ -126,7 +126,6 @@ def test_no_status_depends_on_screening_or_on_the_number_of_jobs(project):
     assert set(first.values()) >= {"killed", "simulator_only", "survived"}
 
 
-@pytest.mark.slow
 def test_a_methods_decorator_is_mutated_too(project):
     (project / "seeds/ops.py").write_text(
         OPS + "def contiguous(function):\n    return lambda ctx, x, bias: function(ctx, x.contiguous(), bias)\n"
@@ -141,13 +140,11 @@ def test_a_methods_decorator_is_mutated_too(project):
     ]
 
 
-@pytest.mark.slow
 def test_a_budget_gives_a_sample_with_its_margin(project):
     result = mutate_test(project, "seeds", "--budget", 0.1)
     assert re.search(r"from a sample of 8 of \d+ mutants, so ±\d", result.stdout)
 
 
-@pytest.mark.slow
 def test_an_installed_copy_is_mutated_if_it_is_the_same_and_named_if_not(project):
     shutil.copytree(project / "seeds", project / "src/seeds")
     options = "src", "--fault", "flip_sign", "--json"
@@ -186,7 +183,6 @@ def test_resuming_keeps_outcomes_only_while_the_tests_are_the_same(project):
     assert {row["status"] for row in rows(mutate_test(project, *options))} == {"killed"}
 
 
-@pytest.mark.slow
 def test_resuming_keeps_no_outcome_after_the_tests_data_has_changed(project, monkeypatch):
     """The tolerance is a product of a file that is read at import, one that is read in the test, and a variable."""
     tests, early, late = project / "checks/test_ops.py", project.parent / "early.txt", project.parent / "late.txt"
@@ -368,13 +364,13 @@ sys.exit(7)
 @pytest.mark.parametrize(
     ("options", "arguments", "code", "said"),
     [
-        ([], ["x", 9], 7, "pid (0, 0, 0) idx (3) x: 3"),
+        ([], ["x", 9], 7, "pid (0, 0, 0) x: [0 1 2 3]"),
         ([], ["x", 3], 1, "script.py:8: runtime_error: program 0, lane 3, fails a device assertion: too large"),
         ([], ["x[:3]", 9], 1, "script.py:6: out_of_bounds"),
-        ([], ["x[2]", 9], 7, "idx (3) x: 5"),  # one element stands for an address
-        (["--bounds", "storage"], ["x[:3]", 9], 7, "idx (3) x: 3"),
+        ([], ["x[2]", 9], 7, "x: [2 3 4 5]"),  # one element stands for an address
+        (["--bounds", "storage"], ["x[:3]", 9], 7, "x: [0 1 2 3]"),
         (["--bounds", "storage"], ["x[6:]", 9], 1, "script.py:6: out_of_bounds"),
-        (["--no-checks"], ["x[6:]", 1], 7, "idx (3) x: 0"),
+        (["--no-checks"], ["x[6:]", 1], 7, "x: [6 7 0 0]"),
     ],
 )
 def test_mutate_run(tmp_path, options, arguments, code, said):

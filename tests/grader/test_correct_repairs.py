@@ -5,6 +5,8 @@ from support import REPAIRS, grade_all, source_of
 
 from triton_mutate.seeds import op_names
 
+pytestmark = pytest.mark.slow
+
 NAMES = [*op_names(), *(f"{path.parent.name}/{path.stem}" for path in REPAIRS)]
 
 
@@ -23,7 +25,6 @@ def test_every_op_has_a_repair_in_another_style():
     assert {path.parent.name for path in REPAIRS} == set(op_names())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_100", "sm_120"])
 def test_seeds_with_large_tiles_fit_other_gpus(tmp_path, target):
     sources = {name: source_of(name) for name in op_names() if "tl.dot" in source_of(name)}

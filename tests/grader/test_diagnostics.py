@@ -15,6 +15,8 @@ from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 from triton_mutate.seeds import load_op
 
+pytestmark = pytest.mark.slow
+
 NARROW = edited("matmul_2d", "dtype=tl.float32", "dtype=tl.float16", "tl.dot(a, b)", "tl.dot(a, b).to(tl.float16)")
 NO_LAST_TILE = edited("transpose", 'triton.cdiv(M, meta["BLOCK_M"])', "max(M // 64, 1)")
 OVERLAPPING = edited("relu", "out_ptr + offsets,", "out_ptr + offsets % 1024,")
@@ -61,7 +63,6 @@ ROWS_AS_IF_DENSE = edited(
 NARROW_PROJECTION = edited("layer_norm_backward", "tl.sum(x_hat * scaled,", "tl.sum((x_hat * scaled).to(tl.float16),")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "source", "cause"),
     [

@@ -14,7 +14,7 @@ from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.seeds import load_op, op_names
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.campaign
 
 # (op, fault, text of the changed line): why the mutant meets the contract too
 EQUIVALENT = {

@@ -27,6 +27,7 @@ def run(script: Path, arguments: tuple[str, ...], bounds: str | None, no_checks:
 
     Exit codes: the script's own; 1 for a fault; 3 if the simulator lacks something. The script is not sandboxed.
     """
+    from triton_mutate.capture import triton_api  # noqa: F401 (first, since it refuses an unsupported Triton)
     from triton_mutate.live.script import run_script
     from triton_mutate.live.session import Session, SessionSettings
 
