@@ -348,6 +348,7 @@ def test_the_reward_scale():
     assert [rewards.score(verdict(outcome, correct=False)) for outcome in ("unverified", "error")] == [0.0, 0.0]
 
 
+@pytest.mark.campaign
 def test_a_two_node_ray_cluster_gives_the_local_verdicts_although_a_node_is_stopped(exercises, tmp_path):
     # Ray looks for its own address and for a cloud's metadata service, so it gets a network with nothing else on it.
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]

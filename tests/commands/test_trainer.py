@@ -125,6 +125,7 @@ def test_speed_exercises_do_not_block_a_learner_with_no_gpu(course):
         terminal.shows("speed: softmax_row", after="n")
 
 
+@pytest.mark.campaign
 def test_the_whole_course(course):
     entries, lessons = read_manifest(course), read_progress(course).course
     steps = [(topic, *step) for topic, pairs in TOPICS.items() for step in (*pairs, (TO_WRITE[topic], "write"))]

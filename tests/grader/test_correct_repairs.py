@@ -25,7 +25,9 @@ def test_every_op_has_a_repair_in_another_style():
     assert {path.parent.name for path in REPAIRS} == set(op_names())
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_100", "sm_120"])
+@pytest.mark.parametrize(
+    "target", ["sm_86", *(pytest.param(name, marks=pytest.mark.campaign) for name in ("sm_80", "sm_100", "sm_120"))]
+)
 def test_seeds_with_large_tiles_fit_other_gpus(tmp_path, target):
     sources = {name: source_of(name) for name in op_names() if "tl.dot" in source_of(name)}
     assert [row for row in grade_all(tmp_path, sources, "--target", target).values() if row["verdict"] != "pass"] == []
