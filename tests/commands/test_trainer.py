@@ -25,6 +25,8 @@ from triton_mutate.mutator.trainer.lessons import lesson_pages
 from triton_mutate.mutator.trainer.progress import read_progress
 from triton_mutate.seeds import load_op
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
@@ -155,7 +157,6 @@ def test_hints_and_solutions_outside_the_loop(course):
     assert run("mutate", "hint", cwd=course.parent.parent).returncode == 2
 
 
-@pytest.mark.slow
 def test_hints_leave_out_a_bug_that_is_mended(tmp_path):
     op, faults = load_op("dropout"), map(find_fault, ("unscaled_program_id", "strip_boundary_mask"))
     draft = Draft(op, tuple(next(find_mutants(Source(op.source), [fault])) for fault in faults))

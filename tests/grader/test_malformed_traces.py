@@ -15,6 +15,8 @@ from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Outcome, Task
 from triton_mutate.seeds import load_op
 
+pytestmark = pytest.mark.slow
+
 WRONG = Candidate(edited("row_sum", "tl.sum(", "3 * tl.max(").encode(), load_op("row_sum"), Task.DEBUG)
 ODD = [0, 1, 2, 3, 17, 2**31, 2**40, -1, 2**63, None, 0.5, float("nan"), "", "int8", "float64", True]
 WORDS = ["0", "-1", "3", "1048576", "99999999999999999999", "f16", "i1", "i64", "{", "}", '"', "%0", "!tt.ptr<i8>", ""]
