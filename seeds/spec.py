@@ -2,6 +2,7 @@
 
 import enum
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,20 +12,35 @@ import numpy as np
 from triton_mutate.search.cases import Case, Coordinate
 from triton_mutate.search.constants import Constants
 from triton_mutate.search.domain import Domain
+from triton_mutate.seeds.measured_slack import measured_slack
 
 EPSILON = 2.0**-23  # of fp32
 
 
+class _Unstated(float):
+    """No slack was given, so it is measured."""
+
+
+_UNSTATED = _Unstated()
+
+
 @dataclass(frozen=True)
 class Expected:
-    """One output, and how far an honest kernel may stray from it beyond the rounding of the output itself."""
+    """One output, and how far an honest kernel may stray from it beyond the rounding of the output itself.
+
+    With no `slack`, it is measured by running the reference in fp32. Where it is infinite, anything passes.
+    """
 
     value: np.ndarray
-    slack: np.ndarray | float = 0.0  # absolute error of fp32 arithmetic, per element
+    slack: np.ndarray | float = _UNSTATED  # absolute error of fp32 arithmetic, per element
     dtype: str | None = None  # by default, that of the first argument
     contiguous: bool = False  # whether the contract fixes its layout
     rounded_terms: np.ndarray | float = 0.0  # the size of any terms that may be rounded to the output's dtype
     typical_terms: np.ndarray | None = None  # the same on average, where that is far less than at worst
+
+    @property
+    def lacks_slack(self) -> bool:
+        return isinstance(self.slack, _Unstated) and self.value.dtype.kind == "f" and not np.any(self.rounded_terms)
 
     def __getitem__(self, key: Any) -> "Expected":
         """Some of its elements."""
@@ -97,4 +113,21 @@ class Spec:
     partial_reference: PartialReference | None = None  # without one, the largest sizes are checked only for bounds
     sharp: Mapping[Coordinate, Any] = field(default_factory=dict)  # options that leave next to no slack at any size
     past_fp32: Sequence[Case] = ()  # with whole numbers that fp32 cannot hold; only for code that may round them
+    reference_takes_case: bool = False  # as the keyword `case`, for the sake of its dtypes
     seed_constants: Constants = field(default_factory=Constants)  # set on loading: what the cases were made for
+
+    def expected(self, case: Case, arguments: Sequence[Any]) -> list[Expected]:
+        """Each output for one draw of a case, with its slack."""
+
+        def outputs(arguments: Sequence[Any]) -> list[Expected]:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # from `torch.from_numpy`
+                found = self.reference(*arguments, **({"case": case} if self.reference_takes_case else {}))
+            listed = found if isinstance(found, tuple) else [found]
+            return [replace(output, value=np.asarray(output.value)) for output in listed]
+
+        found = outputs(arguments)
+        if not any(output.lacks_slack for output in found):
+            return found
+        slacks = measured_slack(lambda nearby: [output.value for output in outputs(nearby)], arguments)
+        return [replace(one, slack=slack) if one.lacks_slack else one for one, slack in zip(found, slacks, strict=True)]

@@ -10,7 +10,7 @@ vectors = Vectors("x")
 
 
 def reference(x: np.ndarray) -> Expected:
-    return Expected(x.clip(min=0))
+    return Expected(x.clip(min=0), slack=0)
 
 
 SPEC = Spec(

@@ -25,7 +25,7 @@ SPEC = Spec(
 
 `launch_transpose(x)` returns `x.T` as a new, contiguous tensor of the same dtype.
 `x` is 2-D, with sides from 1 to 2^18, any strides and offsets below 2^31; finite fp32, fp16 or bf16.""",
-    reference=lambda x: Expected(x.T, contiguous=True),
+    reference=lambda x: Expected(x.T, slack=0, contiguous=True),
     cases=partial(plane_cases, matrix),
     timing=[matrix(4096, 4096), matrix(8192, 2048, dtype="float16"), matrix(1024, 32768, dtype="bfloat16")],
     limits=[matrix(2**18, 4096), matrix(4096, 2**18)],

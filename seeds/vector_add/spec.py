@@ -10,7 +10,7 @@ vectors = Vectors("x", "y")
 
 
 def reference(x: np.ndarray, y: np.ndarray) -> Expected:
-    return Expected(x + y)
+    return Expected(x + y, slack=0)
 
 
 SPEC = Spec(
