@@ -118,11 +118,19 @@ class Compiler:
 
 def resource_usage(cubin: bytes) -> str:
     """What cuobjdump, which comes with Triton, says of a binary's registers and stack."""
+    return _inspect(cubin, triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage")
+
+
+def disassemble(cubin: bytes) -> str:
+    """A binary's SASS, with its source lines."""
+    return _inspect(cubin, triton.knobs.nvidia.nvdisasm.path, "--print-code", "--print-line-info", "--no-dataflow")
+
+
+def _inspect(cubin: bytes, *command: str) -> str:
     with tempfile.NamedTemporaryFile() as file:
         file.write(cubin)
         file.flush()
-        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return subprocess.run([*command, file.name], capture_output=True, errors="replace", check=True).stdout
 
 
 def load_kernel(metadata: str, cubin: bytes, signature: Sequence[str]) -> Any:
