@@ -136,7 +136,7 @@ class Live:
         self.account.configs.add(f"{rehearsal.kernel}: {describe_config(config)}")
 
     @property
-    def _other_config(self) -> Any:
+    def other_config(self) -> Any:
         """The config of the launch under way, if that is none of the program's own."""
         return self._rehearsal and self._rehearsal.config
 
@@ -175,7 +175,7 @@ class Live:
         try:
             self._resources.require_threads(kernel)
             launch, storages = prepare_launch(kernel, grid, arguments, self.tensors.exposed, self.whole_storage)
-            if self.thorough and not self._other_config:
+            if self.thorough and not self.other_config:
                 self._resources.require_memory(kernel)
             if self.chooser.in_trial and launch.is_repeatable:
                 return
@@ -195,15 +195,15 @@ class Live:
         before = launch.as_it_begins(MEMORY_BYTES) if self.reproducers else None
         watchers: list[Observer] = [self.progress] if self.progress else []
         kept = self.watcher.begin(launch, before) if self.watcher else None
-        is_watched = self.watcher and not (self._other_config or self.chooser.in_trial)
+        is_watched = self.watcher and not (self.other_config or self.chooser.in_trial)
         watchers += self.watcher.observers(launch) if self.watcher and is_watched else ()
         try:
             self._resources.require_grid(launch.kernel, launch.grid)
             observers = [*watchers, *options.observers]
-            if not (self._other_config and self._is_clean_without_payload(launch, options)):
+            if not (self.other_config and self._is_clean_without_payload(launch, options)):
                 self.carry_out(launch, replace(options, observers=observers))
         except (KernelFault, RuntimeError) as error:
-            if self._other_config:  # asked only now, since it is slow: the autotuner skips a config that is too large
+            if self.other_config:  # asked only now, since it is slow: the autotuner skips a config that is too large
                 self._resources.require_memory(launch.kernel)
             if not isinstance(error, KernelFault):
                 raise
@@ -231,7 +231,7 @@ class Live:
         return True
 
     def _count(self, launch: LiveLaunch) -> None:
-        if math.prod(launch.grid) and not self._other_config:
+        if math.prod(launch.grid) and not self.other_config:
             self.account.launches += 1
             self.account.kernels.add(launch.identity)
 
@@ -250,7 +250,7 @@ class Live:
         if self._accepts(launch, fault):
             return Gap(f"the launch cannot go on past an accepted finding: {text}")
         notes = []
-        if config := self._other_config:
+        if config := self.other_config:
             notes.append(f"This is under an autotune config that a GPU may pick: {describe_config(config)}.")
         if before and self.checks and (cause := unwritten_cause(before, options, fault)):
             notes.append(cause)
