@@ -91,7 +91,9 @@ def check_before(fix, options):
     root, files = options.out / "checkout", fix.files()
     shutil.rmtree(root, ignore_errors=True)
     root.mkdir()
-    archive = subprocess.run(["git", "--git-dir", fix.clone, "archive", f"{fix.commit}^"], capture_output=True).stdout
+    names = fix.git("ls-tree", "-r", "--name-only", f"{fix.commit}^").splitlines()
+    wanted = [name for name in names if name.endswith((".py", ".toml", ".ini", ".cfg", ".yaml"))]
+    archive = subprocess.check_output(["git", "--git-dir", fix.clone, "archive", f"{fix.commit}^", *wanted])
     subprocess.run(["tar", "-x", "-C", root], input=archive, check=True)
     if (root / "fla").is_dir():  # it imports its models, which need the transformers of their day
         (root / "fla/__init__.py").write_text("__version__ = '0'\n")

@@ -189,8 +189,6 @@ class _Campaign:
             size = max(int(min(affordable, 4 * count)), 0)
 
     def _is_equivalent(self, mutation: Mutation) -> bool:
-        if not mutation.site.in_kernel:
-            return False
         if (file := mutation.site.file) not in self._provers:
             self._provers[file] = Prover(mutation.original, partial(PATCHER.helper_source, mutation.path))
         return self._provers[file].proves_equivalent(mutation.site.edits)

@@ -1,4 +1,4 @@
-"""Proves that an edit to a kernel changes nothing that it stores or returns, for any input but float64.
+"""Proves that an edit to a kernel changes nothing that it stores or returns, for any finite input but float64.
 
 Two terms are compared only on the lanes that matter. In
 
@@ -6,20 +6,25 @@ Two terms are compared only on the lanes that matter. In
     tl.store(out_ptr + i, 2 * x, mask=i < n)
 
 the stored value matters only where `i < n`. That knowledge goes down to the load, where it makes `other` irrelevant.
+So does a product that is zero wherever a mask is false: in `tl.sum(x * y)`, if `y` is filled with 0, so is the product.
 """
 
 import ast
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import libcst as cst
 
+from triton_mutate.mutator.syntax.function import Function
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.terms import COLUMNS, REDUCTIONS, ROWS, Opaque, Reading, Term, Terms
 from triton_mutate.mutator.syntax.text import Edit, apply_edits
+from triton_mutate.mutator.syntax.tuning import changes_only_a_key
 
 Known = frozenset[Term]  # conditions that hold on every lane that matters
 _NOTHING: Known = frozenset()
+_FINITE = 65504.0  # stands for the largest value of any dtype, so whatever may exceed it may be infinite
 
 
 class Prover:
@@ -38,15 +43,15 @@ class Prover:
             if source.span(kernel.node.body)[0] <= edits[0].start and edits[-1].end <= end:
                 old = source.code[start:end]
                 new = apply_edits(old, (Edit(edit.start - start, edit.end - start, edit.text) for edit in edits))
-                terms = Terms()
+                terms, options = Terms(), _options_around(kernel, edits)
                 try:
                     first, second = (
-                        Reading(_function_in(text), terms, self._resolve, self._helper) for text in (old, new)
+                        Reading(_function_in(text), terms, self._resolve, self._helper, options) for text in (old, new)
                     )
                     return _Comparison(first, second, terms).agrees()
                 except (Opaque, SyntaxError, RecursionError):
                     return False
-        return False
+        return changes_only_a_key(source, edits)
 
     def _helper(self, name: str) -> ast.FunctionDef | None:
         return _function_in(text) if (text := self._helper_source(name)) else None
@@ -62,8 +67,45 @@ def _function_in(text: str) -> ast.FunctionDef:
     return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
 
 
+def _options_around(kernel: Function, edits: Sequence[Edit]) -> dict[str, bool]:
+    """The constant parameters without which the edits are not even compiled."""
+    options = {}
+    for branch in kernel.find(cst.If):
+        if isinstance(branch.test, cst.Name) and kernel.is_constexpr(name := branch.test.value):
+            for truth, part in ((True, branch.body), (False, branch.orelse)):
+                start, end = kernel.source.span(part) if part else (0, 0)
+                if start < edits[0].start and edits[-1].end < end and name not in kernel.assignments:
+                    options[name] = truth
+    return options
+
+
 def _conjuncts(mask: Term) -> Known:
     return _NOTHING.union(*map(_conjuncts, mask.operands)) if mask.op in ("BitAnd", "And") else frozenset([mask])
+
+
+def _masks_in(term: Term) -> Iterator[Known]:
+    """Of the loads that it is made of, lane by lane."""
+    if term.op == "tl.load":
+        yield _conjuncts(term.operands[1])
+    for operand in dict.fromkeys(term.operands) if term.op in ("Mult", "cast") else ():
+        yield from _masks_in(operand)
+
+
+def _bound_outside(term: Term, mask: Known, depth: int = 12) -> float:
+    """How large it can be on the lanes where a mask is false."""
+    if term.op == "constant":
+        return abs(value) if isinstance(value := ast.literal_eval(term.detail), int | float) else math.inf
+    if term.op == "tl.load":
+        own, other = term.operands[1:3]
+        fill = 0 if own.detail == "None" else _bound_outside(other, mask, depth)
+        return fill if mask <= _conjuncts(own) and own.detail != "None" else max(fill, _FINITE)
+    if not depth or not (
+        term.op in ("Add", "Sub", "Mult", "tl.tanh") or (term.op, term.detail) == ("cast", "tl.float32")
+    ):
+        return math.inf
+    bounds = [_bound_outside(operand, mask, depth - 1) for operand in term.operands]
+    bound = math.prod(bounds) if term.op == "Mult" else sum(bounds)
+    return math.inf if not bound <= _FINITE else min(bound, 1) if term.op == "tl.tanh" else bound
 
 
 class _Comparison:
@@ -97,6 +139,9 @@ class _Comparison:
             pairs = zip(self._first.carried[a], self._second.carried[b], strict=True)
             self._pending += [(x, y, steady) for x, y in pairs]
             return True
+        for mask in set(_masks_in(a)) if a.op == "Mult" else ():
+            if _bound_outside(a, mask) == _bound_outside(b, mask) == 0:
+                known |= mask
         for x, y, inner in zip(a.operands, b.operands, self._known_of_operands(a, known), strict=False):
             if inner is not None:
                 self._pending.append((x, y, inner))

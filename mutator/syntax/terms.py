@@ -5,7 +5,7 @@ so `total + x` and `total + x.to(tl.float32)` are one term if `total` is known t
 """
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 ROWS, COLUMNS = "[:, None]", "[None, :]"
@@ -75,7 +75,19 @@ class Terms:
         return self._made.setdefault(key, Term(op, detail, operands, lanewise, within, rank, dtype))
 
     def cast(self, value: Term, dtype: str) -> Term:
-        return value if value.dtype == dtype else self.make("cast", dtype, [value], lanewise=True, dtype=dtype)
+        """It goes as far towards the loads as it can."""
+        if value.dtype == dtype:
+            return value
+        if value.op == "either":
+            return self.either(value.operands[0], *(self.cast(side, dtype) for side in value.operands[1:]))
+        if value.op == "USub" and dtype == "tl.float32" and _is_floating(value):
+            return self.make("USub", "", [self.cast(value.operands[0], dtype)], lanewise=True, dtype=dtype)
+        return self.make("cast", dtype, [value], lanewise=True, dtype=dtype)
+
+    def either(self, condition: Term, first: Term, second: Term) -> Term:
+        rank = first.rank if first.rank == second.rank else None
+        dtype = first.dtype if first.dtype == second.dtype else None
+        return self.make("either", "", [condition, first, second], rank=rank, dtype=dtype)
 
     def indexed(self, value: Term, index: str) -> Term:
         """`(a < n)[:, None]` is `a[:, None] < n`."""
@@ -98,6 +110,15 @@ class Terms:
         return self.make(value.op, value.detail, map(change, value.operands), lanewise=True, dtype=value.dtype)
 
 
+def _is_floating(value: Term) -> bool:
+    """A load that is filled with infinity is one of floats."""
+    if value.op == "tl.load":
+        return _is_floating(value.operands[2])
+    if value.op in ("USub", "either"):
+        return all(map(_is_floating, value.operands[value.op == "either" :]))
+    return value.op == "float" and "inf" in value.operands[0].detail
+
+
 def _highest_rank(operands: Iterable[Term]) -> int | None:
     ranks = [operand.rank for operand in operands]
     return None if None in ranks else max((rank or 0 for rank in ranks), default=0)
@@ -112,7 +133,10 @@ class Reading:
         terms: Terms,
         resolve: Callable[[str], str],
         helper: Callable[[str], ast.FunctionDef | None],
+        options: Mapping[str, bool],
     ) -> None:
+        """It reads only the specialisations in which these constant parameters are true, or false."""
+        self._options = options
         self.effects: list[Term] = []
         self.carried: dict[Term, tuple[Term, Term]] = {}  # a loop's variable: its first value, and its next
         self._terms, self._resolve, self._helper = terms, resolve, helper
@@ -144,6 +168,8 @@ class Reading:
                     self._effect("return", self._value(value) if value else self._terms.none)
                 case ast.Assert(test):
                     self._effect("assert", self._value(test))
+                case ast.If(ast.Name(name), body, orelse) if name in self._options:
+                    self._block(body if self._options[name] else orelse)
                 case ast.If():
                     self._branch(statement)
                 case ast.For(orelse=[]) | ast.While(orelse=[]):
@@ -179,12 +205,7 @@ class Reading:
         for name in ends[0].keys() | ends[1].keys():
             given = [end[name] for end in ends if name in end]
             first, last = given[0], given[-1]
-            self._values[name] = first if first is last else self._either(condition, first, last)
-
-    def _either(self, condition: Term, first: Term, second: Term) -> Term:
-        rank = first.rank if first.rank == second.rank else None
-        dtype = first.dtype if first.dtype == second.dtype else None
-        return self._terms.make("either", "", [condition, first, second], rank=rank, dtype=dtype)
+            self._values[name] = first if first is last else self._terms.either(condition, first, last)
 
     def _close(self, count: int, markers: int) -> None:
         """A branch or a loop with no effect in it is none itself."""
@@ -243,7 +264,7 @@ class Reading:
             case ast.BoolOp(op, values):
                 return make(type(op).__name__, "", self._without_effects(values), lanewise=True)
             case ast.IfExp(test, body, orelse):
-                return self._either(self._value(test), *self._without_effects([body, orelse]))
+                return self._terms.either(self._value(test), *self._without_effects([body, orelse]))
             case ast.Tuple(parts) | ast.List(parts):
                 return make("tuple", "", map(self._value, parts))
             case ast.Subscript(value, index):
@@ -324,6 +345,8 @@ class Reading:
             values = operands[1:] if name == "tl.where" else operands
             is_float = name not in ("tl.cdiv", "float") and any(value.dtype == "tl.float32" for value in values)
             return make(name, "", operands, lanewise=True, dtype="tl.float32" if is_float else None)
+        if name in ("tl.max", "tl.min") and is_plain and _is_floating(first):  # Triton widens their floats
+            operands[0] = self._terms.cast(first, "tl.float32")
         if name in _PURE:
             rank, dtype = _result_type(name, operands) if is_plain else (None, None)
             return make(name, detail, operands, rank=rank, dtype=dtype)

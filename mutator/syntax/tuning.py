@@ -1,12 +1,16 @@
 """A kernel's autotune decorator and the configs in it."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import libcst as cst
 
 from triton_mutate.mutator.syntax.function import CallSite, Function, children
 from triton_mutate.mutator.syntax.source import Source
+from triton_mutate.mutator.syntax.text import Edit, apply_edits
+
+_BUCKET = re.compile(r"(triton\.cdiv\()?\w+( //|,)[\d *()]+")  # a size over a constant, which cannot raise
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,33 @@ def tuners(source: Source) -> Iterator[Tuner]:
                 call = CallSite(decorator.decorator, source.resolve(decorator.decorator.func))
                 if call.name.endswith("autotune") or call.argument("configs"):
                     yield Tuner(kernel, decorator, call)
+
+
+def changes_only_a_key(source: Source, edits: Sequence[Edit]) -> bool:
+    """Whether a launcher's edit is to a count that no kernel reads, and that only tells the autotuner when to tune."""
+    for host in source.launchers:
+        for name, found in host.assignments.items():
+            statement, value = found[0]
+            start, end = source.span(value)
+            if (
+                len(found) == 1
+                and isinstance(statement, cst.Assign)
+                and start <= edits[0].start <= edits[-1].end <= end
+            ):
+                moved = (Edit(edit.start - start, edit.end - start, edit.text) for edit in edits)
+                passed = [
+                    argument.value
+                    for launch in source.launches
+                    for parameter, argument in launch.arguments.items()
+                    if launch.kernel and _is_only_a_key(launch.kernel, parameter)
+                ]
+                is_safe = _BUCKET.fullmatch(apply_edits(source.of(value), moved))
+                return bool(is_safe) and all(use in passed for use in host.uses(name))
+    return False
+
+
+def _is_only_a_key(kernel: Function, parameter: str) -> bool:
+    source, decorators = kernel.source, "".join(map(kernel.source.of, kernel.node.decorators))
+    keys = [key for tuner in tuners(source) if tuner.kernel is kernel and (key := tuner.call.value("key", 1))]
+    mentions = [len(re.findall(rf"\b{parameter}\b", text)) for text in (decorators, "".join(map(source.of, keys)))]
+    return mentions == [1, 1] and not kernel.uses(parameter) and not re.search("prune|hook|heuristics", decorators)
