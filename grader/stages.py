@@ -41,6 +41,8 @@ class Stages:
         op, task = self._candidate.op, self._candidate.task
         try:
             self._check_correctness()
+            if not op.source and (task not in (Task.DEBUG, Task.WRITE) or self._workloads):
+                raise Undecided(f"it is right, but {op.name} has no kernel.py to judge its speed or recompiles against")
             if task is Task.RECOMPILE:
                 recompiles.compare(op.spec, self._recording, self._seed().recording)
             speed = self._check_speed()
@@ -70,7 +72,7 @@ class Stages:
                 raise
 
     def _check_speed(self) -> Speed | None:
-        if not self._gpu:
+        if not self._gpu or not self._candidate.op.source:
             return None
         cases = self._workloads.cases if self._workloads else self._candidate.op.spec.timing
         return measure(self._gpu, cases, self._recording, self._seed(), self._deadline, self._progress)
@@ -82,9 +84,9 @@ class Stages:
             + f" under {correctness.configs} configs" * (correctness.configs > 1)
             + self._how
         )
-        verdict = Verdict(
-            self._candidate.op.name, task, Outcome.PASS, f"{right}; speed was not measured", speed=speed, correct=True
-        )
+        op = self._candidate.op
+        untimed = "speed was not measured" if op.source else "speed is not judged, as the op has no kernel.py to time"
+        verdict = Verdict(op.name, task, Outcome.PASS, f"{right}; {untimed}", speed=speed, correct=True)
         if speed is None:
             is_open = task.needs_gpu or self._workloads
             return (

@@ -13,7 +13,7 @@ from triton_mutate import api
 from triton_mutate.api import Outcome, Verdict
 from triton_mutate.grader.batch.pool import default_workers
 from triton_mutate.grader.formats.ground_truth import GroundTruth
-from triton_mutate.seeds import Op
+from triton_mutate.seeds import Op, load_op
 
 WRONG, CORRECT, PASSED, MOST_FOR_SPEED = 0.0, 0.5, 1.0, 0.5
 _VERL_PROCESSES = 8  # verl's default number of reward workers, each of which has a pool of ours
@@ -71,6 +71,7 @@ def _grade(completions: Sequence[Any], truths: Sequence[str], processes: int) ->
 
 def _fresh_seed(op: Op) -> api.Candidate:
     """On lines where it has not been lately, so that no worker remembers its compilation."""
+    op = op if op.source else load_op("relu")  # an op that has only a spec
     return api.Candidate(b"\n" * (next(_probes) % 10_000) + op.source.encode(), op, api.Task.DEBUG)
 
 

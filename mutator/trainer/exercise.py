@@ -11,7 +11,7 @@ from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry, find_entry
 from triton_mutate.grader.formats.paths import EXERCISE_FILE
 from triton_mutate.grader.grade import Grader
-from triton_mutate.grader.verdict import Outcome, Verdict
+from triton_mutate.grader.verdict import Outcome, Task, Verdict
 from triton_mutate.mutator.exercises.solution import explained_solution, hints_of
 from triton_mutate.mutator.trainer.mended import IsRight, mended_changes
 from triton_mutate.mutator.trainer.progress import (
@@ -82,7 +82,8 @@ class Exercise:
     def solution(self) -> str:
         """The original fault and its sheet, as Markdown."""
         if not self.entry.solution:
-            raise UsageError("a port has no stored solution")
+            which = "a port" if self.entry.task is Task.PORT else "an op with no kernel.py"
+            raise UsageError(f"{which} has no stored solution")
         return explained_solution(self.entry, self._op)
 
     @property
