@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from triton_mutate.base.views import Record
-from triton_mutate.capture.triton_api.compiler import Compiler, resource_usage
+from triton_mutate.capture.triton_api.compiler import Compiler, disassemble, resource_usage
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Build, Built, Depth, Refusal, Verified, Verify
 from triton_mutate.grader.verdict import Reason
 
@@ -35,6 +35,8 @@ def _build(request: Build) -> Built:
     cubin, listings = stages.pop("cubin", b""), {}
     if request.depth is Depth.LISTINGS:
         listings = stages | ({"usage": resource_usage(cubin)} if cubin else {})
+    elif request.depth is Depth.SASS and cubin:
+        listings = {"sass": disassemble(cubin), "usage": resource_usage(cubin)}
     return Built(
         metadata["shared"], metadata.get("tmem_size") or 0, json.dumps(metadata, default=vars), cubin, listings
     )

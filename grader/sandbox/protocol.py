@@ -110,6 +110,7 @@ class Depth(enum.Enum):
     RESOURCES = enum.auto()  # until memory is allocated, which is quick
     BINARY = enum.auto()
     LISTINGS = enum.auto()  # all the way, and keep the text of each stage
+    SASS = enum.auto()  # all the way, and keep the disassembly
 
 
 class Build(Record, frozen=True):
