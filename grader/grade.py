@@ -210,6 +210,8 @@ def _explained(result: Result, op: Op, candidate: Recording, seed: Recording) ->
     if result.verdict.reason is Reason.TIMEOUT:
         return replace(result, unexplained="nothing was compiled, since the candidate does not finish")
     for side, recording in (("candidate", candidate), ("seed", seed)):
+        if side == "seed" and not op.source:
+            return replace(result, unexplained=result.unexplained or "the op has no kernel.py to set beside it")
         try:
             result = replace(result, compiled=(*result.compiled, *explain(side, op.spec, recording)))
         except Stop as stop:

@@ -20,7 +20,7 @@ class OpError(Exception):
 @dataclass(frozen=True, eq=False)
 class Op:
     folder: Path
-    source: str  # of the seed
+    source: str  # of the seed; empty if the folder has no kernel.py
     spec: Spec
 
     @property
@@ -64,7 +64,8 @@ def load_op(name: str) -> Op:
 @cache
 def _load(folder: Path) -> Op:
     try:
-        source = decode_source((folder / "kernel.py").read_bytes())
+        seed = folder / "kernel.py"
+        source = decode_source(seed.read_bytes()) if seed.exists() else ""
         spec = runpy.run_path(str(folder / "spec.py")).get("SPEC")
     except Exception as error:
         raise OpError(f"cannot load the op in {folder}: {type(error).__name__}: {error}") from error

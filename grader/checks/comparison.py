@@ -26,12 +26,14 @@ class Reference:
         self.value = np.asarray(expected.value)
         self.contiguous = expected.contiguous
         self._places: np.ndarray | None = None
-        self.allowed: np.ndarray | float = 0  # the error, per element
+        self.allowed: np.ndarray | float = expected.slack  # the error, per element
+        self._is_open = np.isinf(expected.slack)  # the op leaves these elements open, so even NaN passes
         if not is_float(self.dtype):
             return
         info = ml_dtypes.finfo(self.dtype)
         epsilon, smallest = float(info.eps), max(float(info.smallest_subnormal), _FLUSHED)
         size = np.abs(self.value)
+        size = np.where(np.isinf(size), 0, size)  # only the same infinity is close to one
         slack = expected.slack + epsilon * expected.rounded_terms + smallest
         self.allowed = size * epsilon * (1 + epsilon) + slack
         # Rounding errs evenly over one unit in the last place.
@@ -40,6 +42,7 @@ class Reference:
         self._rounding_norm = _norm(self._rounding)
         if expected.typical_terms is not None:
             slack = expected.slack + epsilon * expected.typical_terms + smallest
+        slack = np.where(self._is_open, 0, slack)
         self._allowed_norm = _NORM_FACTOR * self._rounding_norm + _norm(np.broadcast_to(slack, size.shape))
 
     def check(self, name: str, got: np.ndarray, places: np.ndarray | None = None) -> None:
@@ -49,12 +52,14 @@ class Reference:
         """
         self._places = places
         if not is_float(self.dtype):
-            if (wrong := got != self.value).any():
+            if (wrong := self.is_wrong(got)).any():
                 raise Failure(Reason.WRONG_VALUES, f"{name} is wrong {self._where(got, wrong)}")
             return
         with np.errstate(all="ignore"):
             got = widen(got)
             error = np.abs(got - self.value)
+            if self._is_open.any():
+                error = np.where(self._is_open, 0, error)
             if not (error <= self.allowed).all():
                 furthest = self.value + np.copysign(self.allowed, self.value)
                 error = np.where(np.isinf(got) & (got == widen(furthest.astype(self.dtype))), 0, error)  # it overflows
@@ -65,7 +70,10 @@ class Reference:
 
     def is_wrong(self, got: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return ~(np.abs(widen(got) - self.value) <= self.allowed) if is_float(got.dtype) else got != self.value
+            if not is_float(got.dtype) and not np.any(self.allowed):
+                return got != self.value
+            got = widen(got) if is_float(got.dtype) else got.astype(np.float64)
+            return ~((np.abs(got - self.value) <= self.allowed) | (got == self.value) | self._is_open)
 
     def excess(self, got: np.ndarray) -> float:
         """The error, as a multiple of what rounding alone gives."""

@@ -35,12 +35,10 @@ class Problem:
             arguments[name] = np.broadcast_to(exact, tensor.shape)
         with np.errstate(all="ignore"):
             try:
-                expected = spec.reference(*arguments.values())
+                expected = spec.expected(case, list(arguments.values()))
             except Exception as error:
                 raise UsageError(f"the op's reference fails on {case}: {type(error).__name__}: {error}") from error
-            self.references = [
-                _reference(output, case) for output in (expected if isinstance(expected, tuple) else [expected])
-            ]
+            self.references = [_reference(output, case) for output in expected]
 
     def check(self, outputs: tuple[View, ...], memory: list[Allocation]) -> None:
         """Raise a `Failure` unless these are the right outputs."""

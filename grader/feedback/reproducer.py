@@ -59,7 +59,8 @@ def _reproduce():
     result = {launcher}(*arguments)
     for output, (dtype, values, allowed) in zip(result if isinstance(result, (tuple, list)) else [result], expected):
         assert (output.dtype, output.shape) == (dtype, values.shape), f"{{output.dtype}} {{output.shape}} was returned"
-        wrong = ~((output.cpu().double() - values).abs() <= allowed)
+        found = output.cpu().double()
+        wrong = ~(((found - values).abs() <= allowed) | (found == values) | allowed.isinf())
         places, found, wanted = (each[:5].tolist() for each in (wrong.nonzero(), output.cpu()[wrong], values[wrong]))
         assert not places, f"the elements at {{places}} are {{found}}, and should be {{wanted}}"
     for now, before in inputs:

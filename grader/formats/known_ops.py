@@ -43,11 +43,18 @@ def known_op(which: str | Path, needer: str) -> Op:
     return _load(str(which))
 
 
+def require_seed(op: Op, purpose: str) -> None:
+    if not op.source:
+        raise UsageError(
+            f"{purpose} needs a seed, and {op.folder} has no kernel.py. Add a right one, or use --task write"
+        )
+
+
 @cache
 def op_digest(op: Op) -> str:
     """Of the seed, the contract and the cases. Line endings and blank lines make no difference."""
     shared = sorted(package.folder_of("seeds").glob("*.py")) if op.built_in else []
-    files = [op.folder / "kernel.py", op.folder / "spec.py", *shared]
+    files = [*[op.folder / "kernel.py"] * bool(op.source), op.folder / "spec.py", *shared]
     lines = (line.rstrip() for file in files for line in file.read_text("utf-8-sig", "replace").splitlines())
     return hashlib.sha256("\n".join(filter(None, lines)).encode()).hexdigest()[:16]
 

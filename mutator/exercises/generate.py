@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.batch.pool import Graders
 from triton_mutate.grader.batch.ray_pool import open_pool
-from triton_mutate.grader.formats.known_ops import find_op
+from triton_mutate.grader.formats.known_ops import find_op, require_seed
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.grade import Progress
 from triton_mutate.grader.settings import Settings
@@ -47,13 +47,15 @@ def make_exercises(
 ) -> list[Entry]:
     ops = list(dict.fromkeys(map(find_op, selection.ops or op_names())))
     named = [find_fault(name) for name in selection.faults]
+    for op in ops if selection.task is not Task.WRITE else ():
+        require_seed(op, "an exercise to repair or to port")
     if selection.task is Task.PORT:
         return make_ports(ops[: selection.count], settings, progress)
     task = selection.task
     wanted = [fault for fault in all_faults().values() if fault in named] or exercise_faults()
     faults = [fault for fault in wanted if task in (None, fault.task)]
     with open_pool(settings, ray, jobs) as pool:
-        require_sound_seeds(pool, ops)
+        require_sound_seeds(pool, [op for op in ops if op.source])
         if task is Task.WRITE:
             return make_skeletons(pool, ops[: selection.count])
         entries = _prove_enough(pool, [_lines(op, faults, selection) for op in ops], selection, progress)

@@ -13,6 +13,7 @@ _TASKS = {
     Task.PORT: "`fix.py` is right. Write its kernels in Gluon, within {limit}× its time, as timed on a GPU.",
     Task.WRITE: "`fix.py` has a launcher and an empty kernel. Write the kernel. Its speed is reported, with no limit.",
 }
+_FROM_SCRATCH = "`fix.py` has an empty launcher and an empty kernel. Write both. Speed is not judged."
 _LOOKING_INSIDE = """## Looking inside
 
 - `mutate debug fix.py{options}` shows the lines that lead to the failure, with their values, on a small input.
@@ -27,6 +28,8 @@ def fenced(text: str, language: str) -> str:
 
 
 def task_of(entry: Entry) -> str:
+    if entry.task is Task.WRITE and not entry.solution:
+        return _FROM_SCRATCH
     return _TASKS[entry.task].format(
         faults="a bug" if len(entry.changes) == 1 else "two bugs", limit=entry.task.speed_limit
     )

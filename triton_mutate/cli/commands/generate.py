@@ -175,13 +175,14 @@ def gradescope(key: Path, out: Path | None, trusted: bool) -> None:
 def measure(ops: tuple[str, ...], settings: Settings) -> None:
     """Time an op's speed faults on this GPU and save timings.json, for machines that have no GPU."""
     from triton_mutate.grader.batch.pool import Pool
-    from triton_mutate.grader.formats.known_ops import find_op
+    from triton_mutate.grader.formats.known_ops import find_op, require_seed
     from triton_mutate.mutator.exercises.evidence import read_timings
     from triton_mutate.mutator.exercises.proof import save_timings
     from triton_mutate.seeds import op_names
 
     chosen = [find_op(name) for name in ops or op_names()]
     for op in chosen:
+        require_seed(op, "timing an op's faults")
         read_timings(op)  # a file of that name which is not ours is refused, before the work
     settings, rows = _for_seeds_of(ops, settings), []
     with Pool(replace(settings, device=Device.CUDA)) as pool, terminal.progress_bar("Timing") as progress:
