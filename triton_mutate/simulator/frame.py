@@ -60,6 +60,8 @@ class RunOptions:
     skips_payload: bool = False
     only: Sequence[int] | None = None  # some of the programs, with no check for races
     trips: Callable[[int], Sequence[int]] | None = None  # which of its trips a `for` loop runs, if it carries no value
+    # Also if it carries some. Values are then wrong, which leaves only the amount of work worth knowing.
+    skips_any_trips: bool = False
     relocations: Sequence[tuple[int, int, int]] = ()  # a real address, a length, and the simulator's address for it
 
 

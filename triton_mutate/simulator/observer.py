@@ -50,6 +50,9 @@ class Observer:
     def on_block(self, block: Block, frame: "Frame") -> None:
         """The frame's programs enter a block."""
 
+    def on_loop(self, op: Operation, frame: "Frame", trips: np.ndarray) -> None:
+        """The frame's programs begin a `for` loop that has so many trips for each, or for all."""
+
     @staticmethod
     def watches(op: Operation) -> bool:
         """Whether to call `after_op` for this op. It is asked once, however often the op runs."""

@@ -87,7 +87,9 @@ def _for(op: Operation) -> Run:
             raise KernelFault(EndlessFor(longest))
         loop, index = _Loop(op, frame), start
         choose, previous = frame.launch.options.trips, 0
-        for trip in [*choose(longest), longest] if choose and not carried else itertools.count():
+        frame.launch.hooks.call("on_loop", op, frame, trips)
+        may_skip = not carried or frame.launch.options.skips_any_trips
+        for trip in [*choose(longest), longest] if choose and may_skip else itertools.count():
             if (kept := loop.keep(trips > trip, carried, index, step, trips)) is None:
                 return loop.results()
             *state, index, step, trips = kept
