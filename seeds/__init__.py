@@ -16,7 +16,7 @@ from triton_mutate.search.cases import (
     case_builder,
 )
 from triton_mutate.search.domain import MAX_OFFSET, STRETCH, Domain
-from triton_mutate.search.values import Given, Integers, Magnitudes, Normal, Sparse, Values
+from triton_mutate.search.values import Given, Integers, Magnitudes, Normal, Sparse, Uniform, Values
 from triton_mutate.seeds.catalogue import Op, OpError, load_op, op_names
 from triton_mutate.seeds.spec import EPSILON, Expected, Host, PartialReference, Spec, summation_slack
 
@@ -48,6 +48,7 @@ __all__ = [
     "Sparse",
     "Spec",
     "Tensor",
+    "Uniform",
     "Values",
     "case_builder",
     "load_op",

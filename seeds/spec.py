@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from triton_mutate.search.domain import Domain
 from triton_mutate.seeds.measured_slack import measured_slack
 
 EPSILON = 2.0**-23  # of fp32
+Array = TypeVar("Array", bound=Any)  # of NumPy or of torch
 
 
 class _Unstated(float):
@@ -65,7 +66,7 @@ class PartialReference:
     line: Callable[..., Expected]  # first takes an index: an integer for each axis, but an array for the last
 
 
-def summation_slack(magnitude: np.ndarray, length: int) -> np.ndarray:
+def summation_slack(magnitude: Array, length: int) -> Array:
     """The error of adding `length` terms in fp32, in any order, whose absolute values add up to `magnitude`.
 
     Errors add like a random walk. The factor is about four times what a serial sum of positive terms shows.

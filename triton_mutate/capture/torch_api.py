@@ -224,3 +224,8 @@ def wrap_saved_tensor_hooks(wrap: Callable[[Function], Function]) -> None:
 def base_of(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor that this is a view of, or itself."""
     return tensor if tensor._base is None else tensor._base
+
+
+def decomposition_of(op: Any) -> Function | None:
+    """A function that does the work of an op with simpler ones."""
+    return op.decompose if is_always_composite(op) else torch._decomp.decomposition_table.get(op)

@@ -38,6 +38,20 @@ class Normal(Independent):
 
 
 @dataclass(frozen=True)
+class Uniform(Independent):
+    """Independent values from `low` to `high`."""
+
+    low: float
+    high: float
+
+    def __call__(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
+        return rng.uniform(self.low, self.high, shape)
+
+    def __str__(self) -> str:
+        return f"from {self.low:g} to {self.high:g}"
+
+
+@dataclass(frozen=True)
 class Integers(Independent):
     """Independent integers from `low` up to, but not including, `high`."""
 
