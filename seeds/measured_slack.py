@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-_DRAWS = 6
 _FACTOR = 8  # a GPU's functions err by a few units where a CPU's err by half of one, and it adds in another order
-_NEARBY = 2.0**-16  # enough to change every rounding
+_DISTANCES = (0, 2**-16, 2**-12, 2**-8, 2**-6, 2**-5, 2**-4)  # where a function levels off, only a long way helps
 _LOWEST, _HIGHEST = -150, 130  # binary exponents, just past those of fp32
 
 
@@ -22,16 +21,16 @@ def measured_slack(
     """One array for each output."""
     rng, exact = np.random.default_rng(0), outputs(arguments)
     worst = np.zeros((len(exact), _HIGHEST - _LOWEST + 2))
-    for draw in range(_DRAWS):
-        narrow = [_near(x, rng, _NEARBY * bool(draw)) if _has_floats(x) else x for x in arguments]
-        wide = outputs([x.astype(np.float64) if _has_floats(x) else x for x in narrow]) if draw else exact
+    for distance in _DISTANCES:
+        narrow = [_near(x, rng, distance) if _has_floats(x) else x for x in arguments]
+        wide = outputs([x.astype(np.float64) if _has_floats(x) else x for x in narrow]) if distance else exact
         try:
             rounded = outputs(narrow)
         except (RuntimeError, TypeError):  # torch mixes no dtypes, so a reference may work in float64 alone
             break
-        for errors, true, found in zip(worst, wide, rounded, strict=True):
+        for errors, value, true, found in zip(worst, exact, wide, rounded, strict=True):
             error = np.abs(found.astype(np.float32) - true.astype(np.float32))
-            np.maximum.at(errors, _exponents(true), np.nan_to_num(error, posinf=0))
+            np.maximum.at(errors, _exponents(value), np.nan_to_num(error, posinf=0))
     allowed = _FACTOR * np.maximum.accumulate(worst, axis=1)
     return [errors[_exponents(value) + 1] for errors, value in zip(allowed, exact, strict=True)]
 

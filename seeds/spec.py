@@ -71,7 +71,7 @@ def summation_slack(magnitude: Array, length: int) -> Array:
 
     Errors add like a random walk. The factor is about four times what a serial sum of positive terms shows.
     """
-    return EPSILON * (2 + math.sqrt(length) / 2) * magnitude
+    return magnitude * (EPSILON * (2 + math.sqrt(length) / 2))
 
 
 class Host(enum.Flag):

@@ -142,8 +142,10 @@ class FunctionInputs:
         if not (found := next(filter(self.domain.contains, grown), None)):
             return None
 
+        kept = {} if keep is None else {keep: found.sizes[keep]}
+
         def holds(other: Case) -> bool:
-            return (keep is None or other.sizes[keep] == found.sizes[keep]) and self.domain.contains(other)
+            return all(other.sizes[index] == size for index, size in kept.items()) and self.domain.contains(other)
 
         found = shrink(found, holds, halving, lambda other: self.domain.work(other) <= most)
         return found if self.domain.work(found) <= 32 * most else None

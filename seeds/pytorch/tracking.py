@@ -112,7 +112,7 @@ class _Tracker(torch_api.DispatchMode):
                 is_position = is_constant and not output.is_floating_point()  # such as `interpolate` works out
                 is_shift = name == "amax" and not _SHIFTED.isdisjoint(self._within)
                 view.value.copy_(output if is_position else found.value)
-                view.error.copy_(0 if is_position or is_shift else found.error)
+                view.error.copy_(torch.zeros(()) if is_position or is_shift else found.error)
         return returned
 
     def _operand(self, tensor: torch.Tensor) -> Bounded:
@@ -140,7 +140,7 @@ def _widened(argument: Any) -> Any:
     return torch.float64 if isinstance(argument, torch.dtype) and argument.is_floating_point else argument
 
 
-def _variance(x: torch.Tensor, dims: Sequence[int], correction: float = 1, **options: Any) -> torch.Tensor:
+def _variance(x: torch.Tensor, dims: list[int], correction: float = 1, **options: Any) -> torch.Tensor:
     """In two passes, as accurate as Welford's method. The mean of the squares less the square of the mean is not."""
     centred = x - x.mean(dims, keepdim=True)
     return (centred * centred).sum(dims) / max(math.prod(x.shape[dim] for dim in dims) - correction, 0)

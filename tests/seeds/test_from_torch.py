@@ -129,7 +129,7 @@ def test_a_slack_that_is_left_out_is_measured():
 
     for count in (1, 37, 5000):
         x = np.random.default_rng(count).standard_normal(count, np.float32) * 3
-        judge(gelu, x).check("the output", torch.nn.functional.gelu(torch.tensor(x)).numpy())
+        judge(gelu, x).check("the output", x / 2 + x / 2 * torch.tensor(x / 2**0.5).erf().numpy())
     with pytest.raises(Failure):
         judge(gelu, x).check("the output", torch.nn.functional.gelu(torch.tensor(x), approximate="tanh").numpy())
     assert (judge(lambda x: x * 3, x).allowed < 2.0**-22 * abs(x * 3)).all()
