@@ -57,6 +57,7 @@ class Choices(msgspec.Struct, frozen=True):
     per_student: int
     bugs: int
     seed: int
+    vary: bool = False  # each student has variants of their own
 
 
 class Assignments(msgspec.Struct):

@@ -6,12 +6,18 @@ from pathlib import Path
 
 from triton_mutate.base import limits
 from triton_mutate.base.errors import UsageError
+from triton_mutate.base.storage import decode
 from triton_mutate.grader.formats.known_ops import op_digest, op_of
 from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.formats.variants import variant_of
 from triton_mutate.grader.verdict import Task
 from triton_mutate.seeds import Op, load_op, op_names
+from triton_mutate.seeds.variants.variation import VERSION as VARIATION_VERSION
+from triton_mutate.seeds.variants.variation import Variation
+from triton_mutate.seeds.variants.varied_op import variation_of
 
 _HEADER = re.compile(r"^#[ \t]*triton-mutate:(.*)", re.IGNORECASE | re.MULTILINE)
+_VARIATION = " variation="
 
 
 @dataclass(frozen=True)
@@ -21,13 +27,20 @@ class Candidate:
     task: Task
     handed_out: tuple[bytes, ...] = ()  # the untouched exercise, or if that is not known, all that it may have been
     note: str | None = None  # to go with its verdict
+    measured: tuple[float, str] | None = None  # the untouched exercise's time against this seed's, and on which GPU
 
     def answered(self, source: bytes) -> "Candidate":
         return replace(self, source=source)
 
 
 def header(op: Op, task: Task) -> str:
-    return f"# triton-mutate: op={op.name} task={task}\n"
+    """A variant's has its contract too, so that the file can be graded wherever it is taken."""
+    variation = variation_of(op)
+    return f"# triton-mutate: op={op.name} task={task}" + f"{_VARIATION}{variation}" * bool(variation) + "\n"
+
+
+def without_header(source: str) -> str:
+    return source.partition("\n")[2] if _HEADER.match(source) else source
 
 
 def read_source(path: Path) -> bytes:
@@ -44,9 +57,11 @@ def read_source(path: Path) -> bytes:
 def of_exercise(source: bytes, entry: Entry, folder: Path, op: Op | None = None) -> Candidate:
     if op and op.name != entry.op:
         raise UsageError(f"the exercise {entry.id} is for {entry.op}, not {op.name}")
-    op = op or op_of(entry, folder)
+    op = variant_of(op, entry.variation, entry.seed) if op else op_of(entry, folder)
     note = newer_op_note(op, entry.op_digest, seed_has_changed(entry, op))
-    return Candidate(source, op, entry.task, (entry.source.encode(),), note)
+    ratio, where = entry.evidence.speed_ratio, entry.evidence.measured_on
+    measured = (ratio, where) if ratio and where and not seed_has_changed(entry, op) else None
+    return Candidate(source, op, entry.task, (entry.source.encode(),), note, measured)
 
 
 def seed_has_changed(entry: Entry, op: Op) -> bool:
@@ -71,7 +86,8 @@ def read_candidate(path: Path, op: Op | None = None) -> Candidate:
     source = read_source(path)
     text = source.decode("utf-8-sig", errors="replace").replace("\r", "\n")
     found = _HEADER.search(text)
-    fields = dict(re.findall(r"(op|task)\s*=\s*([\w.-]+)", found[1].lower())) if found else {}
+    named, _, variation = (found[1] if found else "").partition(_VARIATION)
+    fields = dict(re.findall(r"(op|task)\s*=\s*([\w.-]+)", named.lower()))
     if (task := fields.get("task", Task.DEBUG)) not in list(Task):
         raise UsageError(f"the header of {path} names the unknown task {task!r}; the tasks are {', '.join(Task)}")
     if op is None and "op" in fields:
@@ -79,7 +95,10 @@ def read_candidate(path: Path, op: Op | None = None) -> Candidate:
         if fields["op"] not in op_names():
             raise UsageError(f"the header of {path} names the unknown op {fields['op']!r}; give its folder with --op")
         op = load_op(fields["op"])
-    return Candidate(source, op or _by_launcher(text, path), Task(task))
+    op = op or _by_launcher(text, path)
+    if variation:
+        op = variant_of(op, decode(variation, Variation, VARIATION_VERSION, f"the header of {path}"))
+    return Candidate(source, op, Task(task))
 
 
 def defined_names(text: str) -> set[str]:

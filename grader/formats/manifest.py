@@ -10,9 +10,10 @@ import msgspec
 
 from triton_mutate.base.storage import read_rows, write_atomically
 from triton_mutate.grader.verdict import Reason, Task
+from triton_mutate.seeds.variants.variation import Variation
 
 FILE_NAME = "manifest.jsonl"
-VERSION = 2
+VERSION = 3
 
 
 class Difficulty(enum.StrEnum):
@@ -76,6 +77,12 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     source: str  # the untouched `fix.py`
     solution: str  # the seed as it was then, or empty for a port; `solution_of` gives one that passes today
     layouts: str = ""  # for a port: the seed's, from its TTGIR
+    variation: Variation | None = None  # of the op's contract; `solution` is then this variant's own seed
+
+    @property
+    def seed(self) -> str:
+        """What the exercise was made from, without its header."""
+        return (self.source if self.task is Task.PORT else self.solution).partition("\n")[2]
 
     @property
     def fault(self) -> str:
@@ -93,6 +100,8 @@ def read_manifest(folder: Path) -> dict[str, Entry]:
 
 def _migrate(row: dict[str, Any]) -> dict[str, Any]:
     """Version 1 only named its faults. `sheets_v1.json` has their sheets as they were then, and never changes."""
+    if row["version"] > 1:
+        return row
     changes = [change | {"sheet": _first_sheets().get(change["fault"], _PLAIN_SHEET)} for change in row["changes"]]
     return row | {"op_digest": None, "changes": changes}
 

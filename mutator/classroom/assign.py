@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,6 +16,8 @@ from triton_mutate.mutator.classroom.enrolment import enrol
 from triton_mutate.mutator.classroom.handouts import hand_out
 from triton_mutate.mutator.exercises.folder import write_exercises
 
+Vary = Callable[[Sequence[Sequence[Entry]], int, Sequence[Entry]], list[list[Entry]]]
+
 
 def check_assignment(roster: Sequence[Person], choices: Choices, out: Path) -> None:
     """Raise what `assign` would, before any exercise is proven."""
@@ -25,11 +27,17 @@ def check_assignment(roster: Sequence[Person], choices: Choices, out: Path) -> N
 
 
 def assign(
-    roster: Sequence[Person], entries: Sequence[Entry], choices: Choices, out: Path, hints: int | None
+    roster: Sequence[Person],
+    entries: Sequence[Entry],
+    choices: Choices,
+    out: Path,
+    hints: int | None,
+    vary: Vary | None = None,
 ) -> list[Student]:
     """Write `out/key` and `out/handouts`. Students who have exercises already keep them.
 
-    Every student's first exercise is of one op and difficulty, and so is the second, and so on.
+    Every student's first exercise is of one op and difficulty, and so is the second, and so on. `vary` makes exercises
+    like those, one for each new student. Where it falls short, students draw from `entries`.
     """
     key = out / "key"
     key.mkdir(parents=True, exist_ok=True)
@@ -44,10 +52,17 @@ def assign(
             slots = _slots(entries, choices.per_student)
         students = enrol(roster, record.students)
         used = Counter(name for student in record.students for name in student.exercises)
-        for student in sorted((new for new in students if not new.exercises), key=lambda student: student.folder):
+        newcomers = sorted((new for new in students if not new.exercises), key=lambda student: student.folder)
+        by_id = stored | {entry.id: entry for entry in entries}
+        alike = [[by_id[name] for name in slot] for slot in slots]
+        variants = vary(alike, len(newcomers), [*stored.values()]) if vary and newcomers else [[] for _ in slots]
+        entries = [*entries, *(entry for own in variants for entry in own)]
+        for number, student in enumerate(newcomers):
             rng = random.Random(f"{choices.seed} {student.folder}")
-            for slot in slots:
-                free = [name for name in slot if name not in student.exercises]
+            for slot, own in zip(slots, variants, strict=True):
+                free = (
+                    [own[number].id] if number < len(own) else [name for name in slot if name not in student.exercises]
+                )
                 student.exercises.append(min(free, key=lambda name: (used[name], rng.random())))
                 used[student.exercises[-1]] += 1
         # Exercises that were dealt before keep the record of the op that they were made for.
@@ -61,6 +76,14 @@ def assign(
     return students
 
 
+def sharing_an_answer(out: Path) -> list[str]:
+    """The ops for which two students' exercises have the same solution."""
+    entries, students = read_manifest(out / "key"), read_assignments(out / "key").students
+    hands = ({(entries[name].op, entries[name].seed) for name in student.exercises} for student in students)
+    holders = Counter(answer for hand in hands for answer in hand)
+    return sorted({op for (op, _), count in holders.items() if count > 1})
+
+
 def _require_same_choices(record: Assignments, choices: Choices, key: Path) -> None:
     if not record.students or record.choices == choices:
         return
@@ -69,6 +92,7 @@ def _require_same_choices(record: Assignments, choices: Choices, key: Path) -> N
     per_student = len(record.students[0].exercises)
     if not record.choices and (  # all that can be told of a class from before the choices were kept
         per_student == choices.per_student
+        and not choices.vary
         and ops <= set(choices.ops)
         and len(ops) == min(per_student, len(choices.ops))
         and faults <= set(choices.faults or faults)
@@ -79,6 +103,7 @@ def _require_same_choices(record: Assignments, choices: Choices, key: Path) -> N
     if dealt := record.choices:
         named = f" --fault {' '.join(dealt.faults)}" * bool(dealt.faults)
         said = f"--op {' '.join(dealt.ops)}{named} --each {dealt.per_student} --bugs {dealt.bugs} --seed {dealt.seed}"
+        said += " --vary" if dealt.vary else " --no-vary"
     raise UsageError(
         f"{key.parent} holds an assignment that was dealt with {said}. "
         "Use those options to add students to it, or --out with another folder for a new one"

@@ -23,7 +23,10 @@ class _Hints(msgspec.Struct):
 
 
 def hand_out(entry: Entry, key: Path, folder: Path, hints: int) -> None:
-    """An own op goes along as its spec. Its seed is the answer, so the exercise stands in for that."""
+    """An own op goes along as its spec. Its seed is the answer, so the exercise stands in for that.
+
+    A variant's contract is in the file's header, and its seed stays in the key.
+    """
     op, folder = op_of(entry, key), folder / entry.id
     files, options, remark = {EXERCISE_FILE: entry.source.encode()}, "", ""
     if not op.built_in:
@@ -31,8 +34,11 @@ def hand_out(entry: Entry, key: Path, folder: Path, hints: int) -> None:
             f"{op.name}/spec.py": (op.folder / "spec.py").read_bytes(),
             f"{op.name}/kernel.py": files[EXERCISE_FILE],
         }
-        options = f" --op {shlex.quote(f'./{op.name}')} --device cpu" + " --task debug" * (entry.task is not Task.DEBUG)
+        options = f" --op {shlex.quote(f'./{op.name}')} --device cpu"
+    if entry.variation or not op.built_in:
+        options += " --task debug" * (entry.task is not Task.DEBUG)
         remark = " That checks its results; speed and recompiles are judged when you hand it in."
+        remark += " Keep the file's first line, which gives the grader its contract." * bool(entry.variation)
     write_missing(folder, files | {"README.md": readme(entry, op, options, remark).encode()})
     if hints:
         write_document(folder / HINTS_FILE, _Hints(VERSION, hints_of(entry)[: hints * max(len(entry.changes), 1)]))
