@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from triton_mutate.base import limits
 from triton_mutate.capture.target import Target
+from triton_mutate.grader.card import Card
 
 
 class Device(enum.StrEnum):
@@ -19,3 +20,5 @@ class Settings:
     target: Target | None = None  # by default this machine's GPU, or else an H100
     timeout: float = limits.TIMEOUT_SECONDS
     trusted: bool = False  # run candidates with no sandbox
+    estimate: bool | None = None  # of the speed; by default for speed tasks that no GPU measures
+    card: Card | None = None  # the constants for that; by default this machine's, or those that ship

@@ -1,12 +1,17 @@
 """The order of the checks on one candidate, and the verdict that follows from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from triton_mutate.capture.trace import describe_configs
+from triton_mutate.grader.card import card_for
 from triton_mutate.grader.checks import recompiles
 from triton_mutate.grader.checks.correctness import CorrectnessCheck
 from triton_mutate.grader.checks.simulation import Simulation
+from triton_mutate.grader.estimate.calls import profile_cases
+from triton_mutate.grader.estimate.certain import does_what_the_seed_does
+from triton_mutate.grader.estimate.ratio import compare
+from triton_mutate.grader.estimate.work import Shapes
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.formats.workloads import Workloads
 from triton_mutate.grader.gpu.device import Timer
@@ -16,7 +21,22 @@ from triton_mutate.grader.gpu.seed import Seed
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.protocol import Depth
 from triton_mutate.grader.sandbox.recording import Recording
-from triton_mutate.grader.verdict import Failure, NeedsGpu, Outcome, Reason, Speed, Stop, Task, Undecided, Verdict
+from triton_mutate.grader.settings import Settings
+from triton_mutate.grader.verdict import (
+    Estimate,
+    Failure,
+    NeedsGpu,
+    Outcome,
+    Reason,
+    Speed,
+    Stop,
+    Task,
+    Undecided,
+    Verdict,
+)
+from triton_mutate.seeds import Case
+
+_SECONDS_PER_SHAPE = 0.5
 
 
 class Stages:
@@ -29,10 +49,13 @@ class Stages:
         deadline: Deadline,
         progress: Callable[[float], None],
         workloads: Workloads | None,
+        settings: Settings | None = None,
     ) -> None:
+        """With no `settings`, speed is neither settled nor estimated."""
         self._candidate, self._recording, self._seed, self._gpu = candidate, recording, seed, gpu
         self._deadline, self._progress, self._workloads = deadline, progress, workloads
-        self._how = ""
+        self._settings, self._how = settings, ""
+        self.profiles: Shapes | None = None  # the candidate's, if its speed was estimated
         recording.gluon_only = candidate.task is Task.PORT
         self.correctness = CorrectnessCheck(candidate.op.spec, recording, Simulation(recording, deadline), progress)
 
@@ -53,7 +76,7 @@ class Stages:
             verdict = Verdict(op.name, task, outcome, stop.message, stop.reason, stop.line, stop.case, config)
             failure = stop if isinstance(stop, Failure) else None
             return replace(verdict, correct=stop.reason is Reason.RECOMPILES), failure
-        return self._conclude(speed), None
+        return self._with_no_gpu(self._conclude(speed)), None
 
     def _check_correctness(self) -> None:
         depth = Depth.BINARY if self._gpu else Depth.RESOURCES
@@ -74,16 +97,46 @@ class Stages:
     def _check_speed(self) -> Speed | None:
         if not self._gpu or not self._candidate.op.source:
             return None
-        cases = self._workloads.cases if self._workloads else self._candidate.op.spec.timing
-        return measure(self._gpu, cases, self._recording, self._seed(), self._deadline, self._progress)
+        return measure(self._gpu, self._timing_cases, self._recording, self._seed(), self._deadline, self._progress)
+
+    @property
+    def _timing_cases(self) -> Sequence[Case]:
+        return self._workloads.cases if self._workloads else self._candidate.op.spec.timing
+
+    def _with_no_gpu(self, verdict: Verdict) -> Verdict:
+        """Add what can be said of a right candidate's speed without timing it. Nothing here can make it fail."""
+        if not self._settings or not self._candidate.op.source:
+            return verdict
+        is_open, cases = verdict.verdict is Outcome.UNVERIFIED, self._timing_cases
+        is_wanted = is_open and not self._workloads if self._settings.estimate is None else self._settings.estimate
+        if not (is_open or is_wanted):
+            return verdict
+        self._deadline.extend(self._settings.timeout - self._deadline.remaining + _SECONDS_PER_SHAPE * len(cases))
+        try:
+            if is_open and does_what_the_seed_does(self._recording, self._seed().recording, cases):
+                message = f"{self._right}, and as fast as the seed, since it gives the GPU the same work"
+                verdict, is_wanted = replace(verdict, verdict=Outcome.PASS, message=message), self._settings.estimate
+            return replace(verdict, estimate=self._estimate(self._settings)) if is_wanted else verdict
+        except Stop as stop:
+            return replace(verdict, message=f"{verdict.message}; there is no estimate, since {stop.message}")
+
+    def _estimate(self, settings: Settings) -> Estimate:
+        cases, target, seed = self._timing_cases, self._recording.target, self._seed()
+        if target.amd or not cases:
+            raise Undecided("the model knows only NVIDIA's GPUs" if cases else "the op has no timing shapes")
+        card, names = card_for(target, settings.card), tuple(map(str, cases))
+        self.profiles = profile_cases(self._recording, cases, self._deadline)
+        if names not in seed.memory.profiles:
+            seed.memory.profiles = {names: profile_cases(seed.recording, cases, self._deadline)}
+        return compare(names, self.profiles, seed.memory.profiles[names], card)
+
+    @property
+    def _right(self) -> str:
+        cases, configs = self.correctness.cases_passed, self.correctness.configs
+        return f"right on all {cases} cases" + f" under {configs} configs" * (configs > 1) + self._how
 
     def _conclude(self, speed: Speed | None) -> Verdict:
-        task, correctness = self._candidate.task, self.correctness
-        right = (
-            f"right on all {correctness.cases_passed} cases"
-            + f" under {correctness.configs} configs" * (correctness.configs > 1)
-            + self._how
-        )
+        task, right = self._candidate.task, self._right
         op = self._candidate.op
         untimed = "speed was not measured" if op.source else "speed is not judged, as the op has no kernel.py to time"
         verdict = Verdict(op.name, task, Outcome.PASS, f"{right}; {untimed}", speed=speed, correct=True)

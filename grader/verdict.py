@@ -102,6 +102,51 @@ class Speed:
     shapes: tuple[ShapeTiming, ...]
 
 
+class Hazard(enum.StrEnum):
+    """A reason for being slow."""
+
+    UNCOALESCED = "uncoalesced"
+    NOT_VECTORISED = "not_vectorised"
+    SPILLS = "spills"
+    TOO_FEW_PROGRAMS = "too_few_programs"
+    TOO_MANY_PROGRAMS = "too_many_programs"
+    TOO_MANY_WARPS = "too_many_warps"
+    SMALL_TILE = "small_tile"
+    LOW_OCCUPANCY = "low_occupancy"
+    NO_PIPELINING = "no_pipelining"
+    NO_TENSOR_CORES = "no_tensor_cores"
+    CONTENDED_ATOMICS = "contended_atomics"
+    FENCES = "fences"
+    SECOND_PASS = "second_pass"
+    NEEDLESS_FILL = "needless_fill"
+    COPY = "copy"
+    EXTRA_LAUNCH = "extra_launch"
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    hazard: Hazard
+    line: int | None
+    cost: float  # the share of the time that would go with it
+    message: str
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a model of the card expects a measurement to give. Nothing has run on a GPU."""
+
+    ratio: float  # as in `Speed`
+    low: float  # the measurement lies between these nine times in ten
+    high: float
+    bottleneck: str  # the limit that decides most of its time
+    target: str
+    device: str
+    calibrated: bool
+    roofline: float  # its time / the least that the card's data sheet allows
+    reasons: tuple[Slowdown, ...]  # that cost it more than they cost the seed, the worst first
+    shapes: tuple[ShapeTiming, ...]
+
+
 @dataclass(frozen=True)
 class Verdict:
     op: str
@@ -117,6 +162,7 @@ class Verdict:
     untouched: bool = False  # it is the exercise as it was handed out
     note: str | None = None  # set if the op has changed since the exercise was made
     nan_origin: str | None = None  # where a NaN or an infinity in the output was made
+    estimate: Estimate | None = None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

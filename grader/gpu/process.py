@@ -34,7 +34,16 @@ def open_gpu(index: int = 0) -> Target:
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     capability = 10 * properties.major + properties.minor
     return Target(
-        capability, properties.name, properties.shared_memory_per_block_optin, properties.multi_processor_count
+        capability,
+        properties.name,
+        properties.shared_memory_per_block_optin,
+        properties.multi_processor_count,
+        properties.max_threads_per_multi_processor,
+        properties.L2_cache_size >> 20,
+        round(properties.total_memory / 2**30),
+        properties.clock_rate // 1000,
+        properties.memory_clock_rate // 1000,
+        properties.memory_bus_width,
     )
 
 

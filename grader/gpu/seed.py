@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from triton_mutate.capture.trace import Trace
+from triton_mutate.grader.estimate.work import Shapes
 from triton_mutate.grader.sandbox.protocol import Depth, Invoke
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.verdict import Failure
@@ -19,6 +20,7 @@ _REMEMBERED_CASES = 64
 class SeedMemory:
     traces: dict[Invoke, list[Trace]] = field(default_factory=dict)
     winners: dict[str, tuple[Choices, bool]] = field(default_factory=dict)  # by case, with whether it won twice running
+    profiles: dict[tuple[str, ...], Shapes] = field(default_factory=dict)  # on the latest cases that were estimated
 
     @contextmanager
     def applied_to(self, recording: Recording) -> Iterator["Seed"]:
