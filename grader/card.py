@@ -142,6 +142,13 @@ def shipped_card() -> Card:
     return read_card(SHIPPED)
 
 
+def target_of(card: Card) -> Target:
+    """What to compile for, to estimate with these constants."""
+    if card.target not in TARGETS:
+        raise UsageError(f"the constants are for {card.target}, which is none of the targets {', '.join(TARGETS)}")
+    return TARGETS[card.target]
+
+
 def card_for(target: Target, chosen: Card | None = None) -> Card:
     """The chosen one, or this machine's, or the H100's, whose constants go with the data sheet of any other target."""
     if chosen and chosen.target != target.name:

@@ -1,6 +1,6 @@
 """Profiles every step of a recorded call, with memory that is filled in only where an address may depend on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from triton_mutate.grader.estimate.work import Profile, Shapes, Steps
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Depth
 from triton_mutate.grader.sandbox.recording import Recording
-from triton_mutate.grader.stops import about, as_stop
+from triton_mutate.grader.stops import as_stop
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.search.drawing import input_views
 from triton_mutate.seeds import Case
@@ -30,43 +30,37 @@ _INDEX_DTYPES = ("bool", "int16", "int32", "int64", "uint16", "uint32", "uint64"
 _MOST_INDICES = 2**20  # that a host step or a launch is carried out whole for
 
 
-def start_compiling(recording: Recording, cases: Sequence[Case]) -> None:
-    for case in recording.ahead(cases):
-        with about(case):
-            for trace in recording.traces(case):
-                for launch in trace.calls[1].launches:
-                    recording.start_build(launch, Depth.SASS)
-
-
 def profile_cases(recording: Recording, cases: Sequence[Case], deadline: Deadline) -> Shapes:
-    """Raises a `Stop`. The programs are counted while the compiler works."""
-    start_compiling(recording, cases)
+    """Of the call after tuning. Raises a `Stop`. The programs are counted while the compiler works."""
     simulation = Simulation(recording, deadline)
-    counted: dict[int, dict[int, Counts]] = {}
-    indices = [_indices(case) for case in cases]
+    inputs = {case.key: _indices(case) for case in cases}
+    counted: dict[tuple[str, Call], dict[int, Counts]] = {}
 
-    def counts_of(case: Case, inputs: dict[int, History], call: Call) -> dict[int, Counts]:
-        if id(call) not in counted:
-            counted[id(call)] = _count_call(simulation, case, inputs, call)
-        return counted[id(call)]
+    def counts_of(case: Case, call: Call) -> dict[int, Counts]:
+        if (case.key, call) not in counted:
+            counted[case.key, call] = _count_call(simulation, case, inputs[case.key], call)
+        return counted[case.key, call]
 
+    def calls() -> Iterator[tuple[Case, Call]]:
+        return ((case, trace.calls[1]) for case in recording.ahead(cases) for trace in recording.traces(case))
+
+    for _, call in calls():
+        for launch in call.launches:
+            recording.start_build(launch, Depth.BINARY)
+    for case, call in calls():
+        counts_of(case, call)
+    for _, call in calls():
+        for launch in call.launches:
+            recording.start_disassembly(launch)
     shapes = []
-    for case, inputs in zip(cases, indices, strict=True):
-        with about(case):
-            for trace in recording.traces(case):
-                counts_of(case, inputs, trace.calls[1])
-    for case, inputs in zip(cases, indices, strict=True):
-        with about(case):
+    for case in cases:
+        traces = recording.traces(case)
+        while recording.find_over_limit([one for trace in traces for one in trace.calls[1].launches], Depth.BINARY):
             traces = recording.traces(case)
-            while recording.find_over_limit([one for trace in traces for one in trace.calls[1].launches], Depth.SASS):
-                traces = recording.traces(case)
-            shapes.append(
-                [
-                    Steps(describe_configs(trace.configs), _profiles(recording, call, counts_of(case, inputs, call)))
-                    for trace in traces
-                    for call in trace.calls[1:2]
-                ]
-            )
+        found = [_profiles(recording, trace.calls[1], counts_of(case, trace.calls[1])) for trace in traces]
+        shapes.append(
+            [Steps(describe_configs(trace.configs), steps) for trace, steps in zip(traces, found, strict=True)]
+        )
     return shapes
 
 
@@ -131,8 +125,8 @@ def _profiles(recording: Recording, call: Call, counts: dict[int, Counts]) -> li
     profiles: list[Profile] = []
     for number, step in enumerate(call.steps):
         if number in counts and isinstance(step, Launch):
-            built = recording.build(step, Depth.SASS)
-            binary = Binary(step.kernel.options, built.shared_memory, built.listings["sass"], built.listings["usage"])
+            built, code = recording.build(step, Depth.BINARY), recording.disassembly(step)
+            binary = Binary(step.kernel.options, built.shared_memory, code.sass, code.usage)
             profile = launch_profile(counts[number], binary, (CANDIDATE_FILE, step.line))
         elif isinstance(step, Fill | Data | Copy | Sum) and step.target.numel:
             line = step.line if isinstance(step, Copy | Sum) else call.buffers[step.target.buffer].line
