@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from triton_mutate.grader.formats.manifest import Sheet
-from triton_mutate.grader.verdict import Reason, Task
+from triton_mutate.grader.verdict import Hazard, Reason, Task
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import Edit
 
@@ -49,6 +49,8 @@ class Kind(enum.StrEnum):
     INPUT_OVERWRITTEN = "input overwritten"
     NEEDLESS_TRAFFIC = "needless traffic"
     FALSE_PROMISE = "false promise"
+    ACCESS_PATTERN = "access pattern"
+    CONTENTION = "contention"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,7 @@ class Fault:
     spares: tuple[str, ...]  # code in which it finds no site
     makes_exercises: bool = True  # or it is for a user's code, and makes one only when it is asked for by name
     needs_two_gpus: bool = False
+    hazards: tuple[Hazard, ...] = ()  # for a speed fault: the reasons that an estimate may rightly give first
 
     @property
     def name(self) -> str:

@@ -1,6 +1,6 @@
 """Fill an output with zeros that the kernel then overwrites whole."""
 
-from triton_mutate.grader.verdict import Reason
+from triton_mutate.grader.verdict import Hazard, Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
 from triton_mutate.mutator.syntax.roles import allocations
 from triton_mutate.mutator.syntax.source import Source
@@ -15,6 +15,7 @@ FAULT = Fault(
     sites=sites,
     kind=Kind.NEEDLESS_TRAFFIC,
     predicts=(Reason.TOO_SLOW,),
+    hazards=(Hazard.NEEDLESS_FILL,),
     symptom="Right results, a third or a half slower than they could be.",
     cause="`torch.zeros` is a kernel of its own, and it writes the whole output once more.",
     fix="Use `torch.empty` for what is written whole.",

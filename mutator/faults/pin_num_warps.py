@@ -1,6 +1,6 @@
 """Use one small `num_warps` for every tile size."""
 
-from triton_mutate.grader.verdict import Reason
+from triton_mutate.grader.verdict import Hazard, Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
 from triton_mutate.mutator.syntax.source import Source
 
@@ -15,6 +15,7 @@ FAULT = Fault(
     sites=sites,
     kind=Kind.LAUNCH_CONFIG,
     predicts=(Reason.TOO_SLOW,),
+    hazards=(Hazard.SPILLS,),
     symptom="Right results, at a good speed on small tiles and a poor one on large.",
     cause="A large tile spread over few threads needs more registers than each has, and spills to memory.",
     fix="Raise `num_warps` with the size of the tile.",

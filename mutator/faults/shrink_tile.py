@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from triton_mutate.grader.verdict import Reason
+from triton_mutate.grader.verdict import Hazard, Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
 from triton_mutate.mutator.syntax.roles import launch_settings
 from triton_mutate.mutator.syntax.source import Source
@@ -18,6 +18,7 @@ FAULT = Fault(
     sites=sites,
     kind=Kind.LAUNCH_CONFIG,
     predicts=(Reason.TOO_SLOW,),
+    hazards=(Hazard.TOO_MANY_PROGRAMS, Hazard.SMALL_TILE),
     symptom="Right results, at a fraction of the memory's bandwidth.",
     cause=(
         "With fewer elements than threads, warps idle, each load is narrow, and starting programs costs more than"

@@ -1,6 +1,6 @@
 """Replace autotuning by one naive configuration, with no pipelining."""
 
-from triton_mutate.grader.verdict import Reason
+from triton_mutate.grader.verdict import Hazard, Reason
 from triton_mutate.mutator.fault import Fault, Kind, Sites
 from triton_mutate.mutator.syntax.roles import number, roles
 from triton_mutate.mutator.syntax.source import Source
@@ -34,6 +34,7 @@ FAULT = Fault(
     sites=sites,
     kind=Kind.LAUNCH_CONFIG,
     predicts=(Reason.TOO_SLOW,),
+    hazards=(Hazard.NO_PIPELINING, Hazard.SMALL_TILE),
     symptom="Right results, but slow, most of all on large inputs.",
     cause=(
         "Small tiles reuse little of what they load, and with one stage nothing loads while the last tile is "

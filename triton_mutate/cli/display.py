@@ -10,9 +10,10 @@ from rich.text import Text
 
 from triton_mutate.base.text import printable
 from triton_mutate.cli.terminal import print_table
+from triton_mutate.grader.estimate.wording import limit_text, uncalibrated_note
 from triton_mutate.grader.formats.reports import Mark, by_student
 from triton_mutate.grader.grade import Result
-from triton_mutate.grader.verdict import Outcome, Reason, Verdict
+from triton_mutate.grader.verdict import Estimate, Outcome, Reason, Verdict
 
 _COLOURS = {Outcome.PASS: "green", Outcome.FAIL: "red", Outcome.UNVERIFIED: "yellow", Outcome.ERROR: "magenta"}
 _MAP_STYLES = {r"\.+": "green", "x+": "bold red", r"\?+": "bold yellow", "2+": "bold magenta"}
@@ -38,6 +39,10 @@ def _label(text: str) -> Text:
     return Text(f"  {text:<9}", "dim")
 
 
+def _range(estimate: Estimate) -> str:
+    return f"{estimate.ratio:.2f}× the seed's time, likely {estimate.low:.2f}× to {estimate.high:.2f}×"
+
+
 class Display:
     def __init__(self) -> None:
         self.console = Console(highlight=False, soft_wrap=True)
@@ -46,7 +51,7 @@ class Display:
     def line(self, verdict: Verdict, name: str) -> None:
         """One verdict among many."""
         detail = "" if verdict.verdict is Outcome.PASS else ": " + " ".join(verdict.message.split())
-        self._heading(verdict, name, detail)
+        self._heading(verdict, name, detail + (f"; estimate: {_range(verdict.estimate)}" if verdict.estimate else ""))
         if verdict.note not in self._noted:
             self._noted.add(verdict.note)
             self.row("note", verdict.note)
@@ -74,6 +79,8 @@ class Display:
                 for shape in shapes[:_WORST_SHAPES]
             )
             self.row("worst", "\n".join(worst))
+        if verdict.estimate:
+            self.estimate(verdict.estimate, source)
         self.row("skipped", ", ".join(f"{count} {why}" for why, count in (result.skipped or {}).items()))
         if verdict.reason:
             self.row("next", diagnosis.advice.text if diagnosis and diagnosis.advice else _ADVICE.get(verdict.reason))
@@ -83,6 +90,15 @@ class Display:
             self.console.print(_label("reproduce"), Text(printable(commands.debug)))
         if explain:
             self._compiled(result)
+
+    def estimate(self, estimate: Estimate, source: bytes) -> None:
+        self.row("estimate", f"{_range(estimate)}, on the {estimate.device}{uncalibrated_note(estimate.calibrated)}")
+        self.row("limit", limit_text(estimate.bottleneck, estimate.roofline))
+        lines = source.splitlines()
+        for reason in estimate.reasons:
+            self.row("why", f"{reason.cost:.0%} of its time: {reason.message}")
+            if reason.line and reason.line <= len(lines):
+                self.row(f"line {reason.line}", lines[reason.line - 1].decode(errors="replace").strip()[:500])
 
     def before_debugging(self, result: Result, name: str, source: bytes) -> None:
         """What the debugger's own text does not say."""

@@ -82,6 +82,7 @@ def _parse_reports(context: click.Context, option: click.Parameter, values: tupl
 )
 @click.option("--student", metavar="ID", help="Whose work this is, in the class that --exercises names.")
 @options.settings
+@options.estimates
 @click.option("--explain", is_flag=True, help="Show what the compiler made of it, beside the seed. Needs no GPU.")
 @click.option("--dump-ir", type=options.FOLDER, help="Write its TTIR, TTGIR and PTX to this folder.")
 @click.option("--repro", type=options.FILE, help="Write a standalone script that reproduces a failure.")

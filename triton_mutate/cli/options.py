@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import click
 
 from triton_mutate.base import limits
+from triton_mutate.base.errors import UsageError
 from triton_mutate.capture.target import TARGETS, Target
+from triton_mutate.grader.card import Card, read_card
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
 
@@ -81,6 +84,28 @@ def _as_settings(command: Command) -> Command:
         return command(*args, settings=Settings(device, target, timeout, trusted), **kwargs)
 
     return run
+
+
+def card(command: Command) -> Command:
+    def read(context: click.Context, option: click.Parameter, path: Path | None) -> Card | None:
+        try:
+            return read_card(path) if path else None
+        except UsageError as error:
+            raise click.BadParameter(str(error)) from None
+
+    help = "Estimate for the GPU that `mutate calibrate` wrote this file on."
+    return click.option("--card", type=FILE, callback=read, help=help)(command)
+
+
+def estimates(command: Command) -> Command:
+    """Goes after `settings`, which it adds to."""
+
+    @wraps(command)
+    def run(*args: Any, settings: Settings, estimate: bool | None, card: Card | None, **kwargs: Any) -> Any:
+        return command(*args, settings=replace(settings, estimate=estimate, card=card), **kwargs)
+
+    help = "Estimate the speed, with no GPU.  [default: for speed tasks, if there is no GPU]"
+    return together(click.option("--estimate/--no-estimate", default=None, help=help), card)(run)
 
 
 json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line, and nothing else.")
