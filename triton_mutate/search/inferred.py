@@ -36,7 +36,8 @@ class Size:
             return 0.5 * (value == 1) + 0.5 * (value > 2**16)
         is_power = all(seen & (seen - 1) == 0 for seen in self.seen) and value & (value - 1) != 0
         ragged = 0.5 * is_power if value % self.granule == 0 else 1 + value % 2
-        return ragged + (value < min(8, *self.seen)) + 1.5 * (value > 4 * max(*self.seen, 64))
+        tiny = (value < min(8, *self.seen)) * (1 + (min(self.seen) >= 16))  # a norm of two elements is all rounding
+        return ragged + tiny + 1.5 * (value > 4 * max(*self.seen, 64))
 
     def ordinary(self, least: int) -> int:
         """The first odd multiple of its granule from `least` on."""
@@ -102,6 +103,7 @@ class Inferred(Inputs):
     def neighbours(self, case: Case, tiles: Iterable[int], most_work: int) -> Iterator[Case]:
         """One size at a time: past the largest tile, tiny, ragged, even, and then ever larger."""
         tile = max((tile for tile in tiles if tile <= 2**14), default=64)
+        limit = max(32 * most_work, 16 * self.work(case))  # `work` may multiply sizes that no tensor has together
 
         def steps(size: Size, value: int) -> Iterator[int]:
             yield size.ordinary(max(2 * tile, value) + 1)
@@ -118,6 +120,14 @@ class Inferred(Inputs):
         for row in itertools.zip_longest(*columns):
             for index, value in enumerate(row):
                 if value and value != case.sizes[index] and self.contains(changed := case.resized(index, value)):
-                    changed = self.reduced(changed, most_work, keep=index)
-                    if self.work(changed) <= 32 * most_work:
+                    changed = self._thinned(self.reduced(changed, most_work, keep=index), limit, keep=index)
+                    if self.work(changed) <= limit:
                         yield changed
+
+    def _thinned(self, case: Case, most_work: int, keep: int) -> Case:
+        """With its smallest sizes, such as the batch and the heads, as small as they may be, as far as it takes."""
+        for index in sorted(range(len(self.sizes)), key=case.sizes.__getitem__):
+            thin = case.resized(index, self.sizes[index].step)
+            if index != keep and case.sizes[index] <= 16 and self.work(case) > most_work and self.contains(thin):
+                case = thin
+        return case
