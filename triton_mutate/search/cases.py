@@ -71,6 +71,11 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
+    def drawn_shape(self) -> Shape:
+        """The shape that its values are made for, whose rows lie along the last axis. A variant may permute it."""
+        return self.shape
+
+    @property
     def error_growth(self) -> float:
         """How much more a sum of its elements may err than one of ordinary values, whose rounding errors cancel.
 

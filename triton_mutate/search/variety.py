@@ -75,7 +75,7 @@ def rare_values(domain: Inputs, listed: Sequence[Case]) -> Iterator[Case]:
             yield first.changed(change).with_values(name, Magnitudes(tiny.magnitude, 1, by_row=True))
         for number, dtype in enumerate(dict.fromkeys(case.tensors[name].dtype for case in plain)):
             alike = [case for case in plain if case.tensors[name].dtype == dtype]
-            shapes = {case.key: case.tensors[name].shape for case in alike}
+            shapes = {case.key: case.tensors[name].drawn_shape for case in alike}
             small = min(alike, key=lambda case: (not _has_rows(shapes[case.key]), domain.work(case)))
             longest = max(alike, key=lambda case: shapes[case.key][-1])
             largest = min(domain.magnitude, float(ml_dtypes.finfo(np.dtype(dtype)).max))
