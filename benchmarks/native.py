@@ -62,7 +62,7 @@ def arguments(case: Case, problem: Problem | None = None, device: str = "cuda") 
         if problem:
             target.copy_(to_torch(distinct_values(problem.inputs[number])))
         elif isinstance(tensor.values, Normal):
-            target.normal_(tensor.values.mean, tensor.values.std)
+            target.copy_(torch.normal(tensor.values.mean, tensor.values.std, target.shape, device=device))
         else:
             target.copy_(to_torch(draw(tensor, np.random.default_rng(number))))
         tensors.append(storage.as_strided(view.shape, view.strides, view.offset))

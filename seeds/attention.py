@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from triton_mutate.search.cases import Coordinate
+from triton_mutate.search.cases import Coordinate, Layout
 from triton_mutate.search.values import Independent, Magnitudes, Normal
 from triton_mutate.seeds.spec import Expected, summation_slack
 
@@ -23,6 +23,7 @@ class Sinks(Independent):
 
 
 DIMS = (16, 32, 64, 128)
+TOKENS_FIRST = Layout(order=(-2, -3, -1))
 # A few keys dominate each large query, and all keys count alike for each small one, whose result is then near zero.
 # Either way, a key that is left out changes the result by far more than rounding does.
 SHARP: dict[Coordinate, Any] = {"queries": Magnitudes(0.2, 40, by_row=True), "keys": Sinks(), "values": Normal()}

@@ -114,8 +114,13 @@ class Spec:
     partial_reference: PartialReference | None = None  # without one, the largest sizes are checked only for bounds
     sharp: Mapping[Coordinate, Any] = field(default_factory=dict)  # options that leave next to no slack at any size
     past_fp32: Sequence[Case] = ()  # with whole numbers that fp32 cannot hold; only for code that may round them
+    least_capability: int = 80  # of a GPU that has its dtypes
     reference_takes_case: bool = False  # as the keyword `case`, for the sake of its dtypes
     seed_constants: Constants = field(default_factory=Constants)  # set on loading: what the cases were made for
+
+    def runs_on(self, target: str) -> bool:
+        """Whether a target, such as "sm_86", has this op's dtypes."""
+        return not target.startswith("sm_") or int(target.removeprefix("sm_")) >= self.least_capability
 
     def expected(self, case: Case, arguments: Sequence[Any]) -> list[Expected]:
         """Each output for one draw of a case, with its slack."""

@@ -21,10 +21,8 @@ from triton_mutate.seeds import (
     Values,
     case_builder,
 )
-from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, attend, junk, ragged_lengths, without_junk
+from triton_mutate.seeds.attention import DIMS, QUERIES, SHARP, TOKENS_FIRST, attend, junk, ragged_lengths, without_junk
 from triton_mutate.seeds.families import HALVES, LAYOUTS, SWEEP, VALUES
-
-TOKENS_FIRST = Layout(order=(-2, -3, -1))
 
 
 @case_builder
