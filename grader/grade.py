@@ -3,10 +3,10 @@
 import errno
 import sys
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from triton_mutate.base import debug_log, limits
 from triton_mutate.base.errors import UsageError
 from triton_mutate.capture.target import DEFAULT_TARGET
+from triton_mutate.grader.checks.oracle import LaunchProblem, Oracle
 from triton_mutate.grader.checks.untouched import has_same_code, has_same_launches
 from triton_mutate.grader.feedback.debugging import Debugging, nan_origin, open_debugger
 from triton_mutate.grader.feedback.diagnosis import Diagnosis, diagnose
@@ -24,6 +25,7 @@ from triton_mutate.grader.formats.workloads import Workloads
 from triton_mutate.grader.gpu.device import Timer, choose_gpu
 from triton_mutate.grader.gpu.seed import SeedMemory
 from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.fixed_launches import LaunchRecording, SharedRecorder
 from triton_mutate.grader.sandbox.machine import MachineTrouble, require_address_space
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.sandbox.toolchain import Toolchain
@@ -33,8 +35,11 @@ from triton_mutate.grader.stages import Stages
 from triton_mutate.grader.verdict import Outcome, Reason, Stop, Task, Verdict
 from triton_mutate.ir.marks import NOT_ON_A_GPU, Marking
 from triton_mutate.seeds import Op
+from triton_mutate.seeds.harvested.cases import LaunchSpec
 
 Progress = Callable[[float], None]  # takes the share of the work that is done
+_OPS_WITH_ANSWERS = 16  # harvested ones, whose answers are kept
+_MUTANT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,11 @@ class Result:
             {key: value for key, value in vars(kernel).items() if key != "listings"} for kernel in self.compiled
         ]
         return row | ({"explain": compiled, "unexplained": self.unexplained} if explain else {})
+
+
+@dataclass(frozen=True)
+class UnprovenMutant(Candidate):
+    """One of our own faults in a harvested op. Only a failure means anything, so it is graded just as far as that."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,8 @@ class Grader:
         self.target = self.gpu.greeting.target if self.gpu else settings.target or DEFAULT_TARGET
         self._blas = ThreadpoolController()
         self._seeds: dict[Op, SeedMemory] = defaultdict(SeedMemory)
+        self._answers = lru_cache(_OPS_WITH_ANSWERS)(lambda op: dict[int, LaunchProblem]())
+        self._shared = SharedRecorder(self._fork_server)
 
     def __enter__(self) -> Self:
         return self
@@ -103,6 +115,7 @@ class Grader:
         self.close()
 
     def close(self) -> None:
+        self._shared.close()
         self._toolchain.close()
         self._fork_server.close()
         if self.gpu:
@@ -122,6 +135,8 @@ class Grader:
             self._revive()
             # The tiles are small, and BLAS's threads would only take the recorder's core.
             with self._blas.limit(limits=1):
+                if isinstance(candidate, UnprovenMutant):
+                    return self._grade_mutant(candidate)
                 return self._grade(candidate, progress, self.gpu if timed else None, extras or Extras())
         except UsageError:
             raise
@@ -130,13 +145,64 @@ class Grader:
             message = f"the grader failed: {_what_went_wrong(error)}; {where}"
             return Result(Verdict(candidate.op.name, candidate.task, Outcome.ERROR, message))
         finally:
-            self._toolchain.tidy()
+            self.tidy()
+
+    def tidy(self) -> None:
+        """Between pieces of work: abandon what is unfinished, and bound what is kept."""
+        self._toolchain.tidy()
 
     def record(self, source: bytes, op: Op, deadline: Deadline) -> Recording:
-        return Recording(self._fork_server, self._toolchain, source, op.spec, self.target, deadline)
+        kind = LaunchRecording if op.harvested else Recording
+        return kind(self._fork_server, self._toolchain, source, op.spec, self.target, deadline)
+
+    @contextmanager
+    def recording_of_harvested(self, source: bytes, op: Op, seconds: float) -> Iterator[LaunchRecording]:
+        """In a sandbox that is shared with all else that is made from the op's own kernel.py, and with nothing else."""
+        self._revive()
+        self._shared.begin(op)
+        with LaunchRecording(
+            self._fork_server, self._toolchain, source, op.spec, self.target, Deadline(seconds)
+        ) as recording:
+            recording.shared = self._shared
+            yield recording
+
+    def _with_oracle(self, candidate: Candidate, waiting: Deadline, stack: ExitStack) -> Candidate:
+        """A harvested op is judged by its own kernel, which is compiled only if an answer is not known yet."""
+        op = candidate.op
+        if not isinstance(op.spec, LaunchSpec):
+            return candidate
+
+        @cache
+        def recording() -> LaunchRecording:
+            original = stack.enter_context(self.recording_of_harvested(op.source.encode(), op, self.settings.timeout))
+            stack.enter_context(self._seeds[op].applied_to(original))
+            return original
+
+        def original() -> LaunchRecording:
+            recording().deadline.extend(self.settings.timeout - recording().deadline.remaining)
+            return recording()
+
+        oracle = Oracle(original, waiting, self._answers(op), isinstance(candidate, UnprovenMutant))
+        return replace(candidate, op=replace(op, spec=replace(op.spec, oracle=oracle)))
+
+    def _grade_mutant(self, mutant: UnprovenMutant) -> Result:
+        """All the answers are worked out first, since no exercise may come from an op whose own kernel fails."""
+        seconds = min(self.settings.timeout, _MUTANT_SECONDS)
+        with ExitStack() as stack:
+            judged = self._with_oracle(mutant, Deadline(seconds), stack)
+            spec = judged.op.spec
+            assert isinstance(spec, LaunchSpec)
+            for case in spec.launches:
+                spec.oracle.usual(case)
+        with self.recording_of_harvested(mutant.source, mutant.op, seconds) as recording:
+            no_seed: Any = None
+            stages = Stages(judged, recording, no_seed, None, recording.deadline, lambda done: None, None)
+            verdict, _ = stages.run()
+        return Result(verdict, stages.correctness.cases_passed, stages.correctness.digest.hexdigest(), self.target.name)
 
     def _revive(self) -> None:
         if self._fork_server.was_ready and not self._fork_server.alive:
+            self._shared.close()
             self._toolchain.close()
             self._fork_server.restart()
         self._fork_server.wait_until_ready()
@@ -148,6 +214,7 @@ class Grader:
             seed = cache(
                 lambda: stack.enter_context(self._seeds[op].applied_to(self.record(op.source.encode(), op, deadline)))
             )
+            candidate = self._with_oracle(candidate, deadline, stack)
             stages = Stages(candidate, recording, seed, gpu, deadline, progress, extras.workloads)
             verdict, failure = stages.run()
             if verdict.reason in (Reason.COMPILE_ERROR, Reason.RUNTIME_ERROR):
@@ -163,7 +230,9 @@ class Grader:
                 recording = stack.enter_context(recording.afresh(Marking.REQUESTED))
                 otherwise, failure = Stages(candidate, recording, seed, None, deadline, progress, None).run()
                 result = replace(result, otherwise=otherwise)
-            result = self._looked_into(result, Reruns(op.spec, recording, deadline, failure), op, extras, stack)
+            result = self._looked_into(
+                result, Reruns(candidate.op.spec, recording, deadline, failure), op, extras, stack
+            )
             if extras.explain:
                 deadline.extend(self.settings.timeout)
                 result = _explained(result, op, recording, seed().recording)

@@ -8,6 +8,8 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from triton_mutate.search import constants
+from triton_mutate.seeds.harvested.cases import LaunchSpec, spec_of
+from triton_mutate.seeds.harvested.folder import KERNEL, RECORD, VALUES, Harvested, Values, is_harvested, read_folder
 from triton_mutate.seeds.spec import Spec
 
 _BUILT_IN = Path(__file__).resolve().parent
@@ -36,6 +38,17 @@ class Op:
         return self.folder.parent == _BUILT_IN
 
     @property
+    def harvested(self) -> Harvested | None:
+        """If `mutate harvest` made it, its origin and its launches."""
+        return self.spec.harvested if isinstance(self.spec, LaunchSpec) else None
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that define it."""
+        names = [KERNEL, RECORD, VALUES] if self.harvested else [*[KERNEL] * bool(self.source), "spec.py"]
+        return [self.folder / name for name in names]
+
+    @property
     def locator(self) -> str:
         """What `load_op` needs to find this op again."""
         return self.name if self.built_in else str(self.folder)
@@ -50,7 +63,7 @@ def op_names() -> list[str]:
 
 
 def load_op(name: str) -> Op:
-    """Load a built-in op by its name, or any other by the path of its folder. That runs the folder's `spec.py`."""
+    """Load a built-in op by its name, or any other by the path of its folder. That runs any `spec.py` there."""
     names = op_names()
     if name.lower() in names:
         return _load(_BUILT_IN / name.lower())
@@ -63,6 +76,9 @@ def load_op(name: str) -> Op:
 
 @cache
 def _load(folder: Path) -> Op:
+    if is_harvested(folder):
+        source, record = read_folder(folder)
+        return Op(folder, source, spec_of(record, Values(folder / VALUES).__getitem__))
     try:
         seed = folder / "kernel.py"
         source = decode_source(seed.read_bytes()) if seed.exists() else ""

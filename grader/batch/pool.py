@@ -3,6 +3,7 @@
 import abc
 import os
 import queue
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
@@ -13,12 +14,14 @@ from triton_mutate.base.workers import SupervisedWorker, WorkerDied
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.gpu.device import Gpu, choose_gpu
 from triton_mutate.grader.gpu.jobs import SanitizerJob, TimingJob
-from triton_mutate.grader.grade import Result
+from triton_mutate.grader.grade import Result, UnprovenMutant
 from triton_mutate.grader.settings import Settings
 from triton_mutate.grader.verdict import Outcome, Verdict
+from triton_mutate.seeds import Op
 
 _GRACE_SECONDS = 120  # beyond a verdict's own time limit, for importing torch on a busy machine
 _MOST_WORKERS = 32
+_LONGEST_RUN = 128
 
 
 class Graders(abc.ABC):
@@ -48,8 +51,24 @@ class Graders(abc.ABC):
 
     def grade_all(self, candidates: Iterable[Candidate], timed: bool = False) -> Iterator[Result]:
         """Results in the candidates' order."""
-        futures = [self.submit(candidate, timed) for candidate in candidates]
-        return (future.result() for future in futures)
+        runs: list[list[Candidate]] = []
+        open_runs: dict[Op, int] = {}
+        places = []
+        for candidate in candidates:
+            # The mutants of a harvested op go to one worker, which then works out that op's answers only once.
+            number = open_runs.get(candidate.op) if isinstance(candidate, UnprovenMutant) else None
+            if number is None or len(runs[number]) >= _LONGEST_RUN:
+                number = len(runs)
+                runs.append([])
+            if isinstance(candidate, UnprovenMutant):
+                open_runs[candidate.op] = number
+            places.append((number, len(runs[number])))
+            runs[number].append(candidate)
+        futures = [self._threads.submit(self._grade_run, run, timed and self.has_gpu) for run in runs]
+        return (futures[number].result()[place] for number, place in places)
+
+    def _grade_run(self, candidates: list[Candidate], timed: bool) -> list[Result]:
+        return [self._grade(candidate, timed) for candidate in candidates]
 
     @abc.abstractmethod
     def _grade(self, candidate: Candidate, timed: bool) -> Result: ...
@@ -75,7 +94,8 @@ class Pool(Graders):
         self._free_gpus: queue.SimpleQueue[Gpu] = queue.SimpleQueue()
         for gpu in self._gpus:
             self._free_gpus.put(gpu)
-        self._idle: list[SupervisedWorker] = []
+        self._idle: list[tuple[SupervisedWorker, Op]] = []  # each with the op that it graded last
+        self._choosing = threading.Lock()
         self._all: set[SupervisedWorker] = set()
         self._closed = False
 
@@ -93,21 +113,23 @@ class Pool(Graders):
         for _ in range(2):
             if self._closed:
                 break
-            try:
-                worker = self._idle.pop()
-            except IndexError:
-                worker = self._start_worker()
+            worker = self._take_idle(candidate.op) or self._start_worker()
             try:
                 reply = self._converse(worker, (candidate, timed))
             except WorkerDied as died:
                 self._all.discard(worker)
                 why = f"its worker died or stuck, twice; {died}"
                 continue
-            self._idle.append(worker)
+            self._idle.append((worker, candidate.op))
             if isinstance(reply, UsageError):
                 raise reply
             return reply
         return grader_failed(candidate, why)
+
+    def _take_idle(self, op: Op) -> SupervisedWorker | None:
+        with self._choosing:
+            best = max(range(len(self._idle)), key=lambda index: (self._idle[index][1] is op, index), default=None)
+            return None if best is None else self._idle.pop(best)[0]
 
     def _start_worker(self) -> SupervisedWorker:
         worker = SupervisedWorker("triton_mutate.grader.batch.pool_worker", os.environ | {"OPENBLAS_NUM_THREADS": "1"})

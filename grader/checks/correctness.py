@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from triton_mutate.grader.checks import history, resources
 from triton_mutate.grader.checks.exploration import Exploration
+from triton_mutate.grader.checks.fixed_launches import check_launches
 from triton_mutate.grader.checks.large_cases import GLANCE, LargeCases
 from triton_mutate.grader.checks.routes import Routes
 from triton_mutate.grader.checks.waits import check_waits
@@ -16,6 +17,7 @@ from triton_mutate.grader.verdict import NeedsGpu, Stop
 from triton_mutate.search import variety
 from triton_mutate.search.domain import FURTHEST, STRETCH, Observed
 from triton_mutate.seeds import Case, Spec
+from triton_mutate.seeds.harvested.cases import LaunchSpec
 
 _SMALLEST_TILE = 16
 _DRAWS = (2**11, 2**14, 2**17)  # the most work of each case that is drawn at random
@@ -45,6 +47,8 @@ class CorrectnessCheck:
     def run(self, depth: Depth) -> None:
         """Raise `Stop` unless the candidate is right. On the way, compile the timing shapes to `depth`."""
         spec, whole = self._spec, self._whole
+        if isinstance(spec, LaunchSpec):
+            return check_launches(whole, self._progress)
         first = spec.cases(_SMALLEST_TILE)[0]
         listed = [first, *(case for case in spec.cases(self._longest_tile(first, depth)) if case != first)]
         self._domain = spec.domain or Observed([*listed, *spec.limits, *spec.timing])

@@ -38,10 +38,10 @@ def find_over_limit(recording: Recording, domain: Inputs, cases: Iterable[Case],
     def consider(case: Case, is_built: bool) -> None:
         with about(case):
             traces = recording.known_traces(case)
-            if any(not any(_may_not_fit(recording, launch) for launch in trace.launches) for trace in traces):
+            if any(not any(may_not_fit(recording, launch) for launch in trace.launches) for trace in traces):
                 return  # an autotuner needs only one config that fits
             for launch in _launches(recording.traces(case)):
-                if _may_not_fit(recording, launch):
+                if may_not_fit(recording, launch):
                     module = recording.executable(launch).module
                     alignment = len(launch.kernel.divisible) - len(module.entry.parameters)
                     key = _tiles(module), launch.kernel.options
@@ -68,7 +68,7 @@ def _launches(traces: Iterable[Trace]) -> Iterable[Launch]:
     return {launch.kernel: launch for trace in traces for launch in trace.launches}.values()
 
 
-def _may_not_fit(recording: Recording, launch: Launch) -> bool:
+def may_not_fit(recording: Recording, launch: Launch) -> bool:
     return _could_fill(recording.executable(launch).module, launch.kernel.options, recording.target)
 
 

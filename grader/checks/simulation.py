@@ -14,6 +14,7 @@ from triton_mutate.capture.hardware import hardware_of
 from triton_mutate.capture.trace import Call, Launch
 from triton_mutate.grader.checks.host_steps import run_host_step
 from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.fixed_launches import FixedCall
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import as_stop
 from triton_mutate.grader.verdict import Undecided
@@ -87,4 +88,7 @@ def allocate(
         data = zeros(buffer.nbytes, np.uint8, sparse or buffer.nbytes > limits.SIMULATED_ELEMENTS * 4)
         memory.append(Allocation(name, data, units[number], item_size=ITEM_SIZES[buffer.dtype]))
         memory[-1].written = memory[-1].new_flags(bool)
+    if isinstance(call, FixedCall):
+        for name, view in zip(call.names, call.outputs, strict=True):
+            memory[view.buffer].name, memory[view.buffer].view = f"`{name}`", view
     return memory

@@ -43,6 +43,12 @@ class WholeCases:
         self.passed[case.key] = case
         self.configs = max(self.configs, len(traces))
 
+    def run_on(self, case: Case, problem: Problem) -> None:
+        """For a case with one call and no configs."""
+        if self.simulation:
+            self.simulation.seed = int(self.rng().integers(2**31))
+        self._replay([self.recording.traces(case)[0].calls[0]], [problem])
+
     def note(self, traces: list[Trace]) -> np.random.Generator:
         """Values depend on the traces, so a verdict is repeatable and yet no answer can be prepared beforehand."""
         outlines = b"".join(self.recording.outline(call, options=True) for trace in traces for call in trace.calls)

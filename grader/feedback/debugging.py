@@ -1,7 +1,6 @@
 """Opens the debugger on a candidate. Its Python stays in the sandbox: all that is shown comes from its trace."""
 
 import contextlib
-import itertools
 import re
 from dataclasses import dataclass, replace
 
@@ -22,6 +21,7 @@ from triton_mutate.grader.checks.host_steps import run_host_step
 from triton_mutate.grader.checks.simulation import allocate
 from triton_mutate.grader.feedback.patterns import Cell
 from triton_mutate.grader.feedback.reruns import MOST_ELEMENTS, Attempt, Reruns, if_possible
+from triton_mutate.grader.sandbox.fixed_launches import FixedCall
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.verdict import Failure, Reason, Stop
@@ -179,7 +179,7 @@ def _run_of(
         if isinstance(done, Launch) and done.outcome.stop:
             break
     run.keep({tensors[buffer]: content for buffer, content in enumerate(memory)})
-    names = (_output_name(call, number) for number in itertools.count())
+    names = (_output_name(call, number) for number in range(len(call.outputs)))
     return run, [_seen_as(tensors[view.buffer], view, name) for view, name in zip(call.outputs, names, strict=False)]
 
 
@@ -209,6 +209,8 @@ def _place_of(step: trace.Step) -> tuple[str, int] | None:
 
 
 def _output_name(call: trace.Call, number: int) -> str:
+    if isinstance(call, FixedCall):
+        return call.names[number]
     return "output" if len(call.outputs) == 1 else f"output{number}"
 
 
@@ -219,6 +221,9 @@ def _seen_as(tensor: Tensor, view: View, name: str) -> Tensor:
 def _tensors(call: trace.Call, case: Case, recording: Recording) -> dict[int, Tensor]:
     """Inputs have the launcher's names for them, and scratch buffers the names of the kernel's parameters."""
     tensors = {view.buffer: Tensor(name, view) for name, view in zip(case.tensors, input_views(case), strict=True)}
+    for tensor in tensors.values():
+        if isinstance(call, FixedCall) and tensor.name in call.names:  # the kernel is given a copy of it
+            tensor.name += "_before"
     for view in call.outputs:
         sharing = {
             _output_name(call, at): other for at, other in enumerate(call.outputs) if other.buffer == view.buffer

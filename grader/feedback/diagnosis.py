@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from triton_mutate.grader.checks.oracle import draw_problem
 from triton_mutate.grader.checks.problem import Problem
 from triton_mutate.grader.feedback import patterns
 from triton_mutate.grader.feedback.advice import Advice, advise
@@ -48,11 +49,12 @@ def diagnose(reruns: Reruns, shows_prints: bool = False) -> Diagnosis | None:
         smallest = reruns.smallest
         found = replace(found, advice=advise(reruns))
     shrunk = smallest.case if smallest else case
-    problem = smallest.problem if smallest else Problem(reruns.spec, case, np.random.default_rng(0))
+    with if_possible():
+        problem = smallest.problem if smallest else draw_problem(reruns.spec, case, np.random.default_rng(0))
+        found = replace(found, script=write_script(reruns.recording.source, reruns.spec, shrunk, problem, failure))
     return replace(
         found,
         smallest=None if shrunk is case else str(shrunk),
-        script=write_script(reruns.recording.source, reruns.spec, shrunk, problem, failure),
         printed=printed_by(reruns, smallest),
         has_run=bool(smallest),
     )
@@ -71,7 +73,7 @@ def _surveyed(reruns: Reruns, attempt: Attempt) -> Diagnosis:
         found = Diagnosis(patterns.name(marks, values, references[faulty].value, sides), patterns.draw(marks))
     elif reason in (Reason.OUT_OF_BOUNDS, Reason.RACE):
         found = Diagnosis("the output can still come out right, so comparing values would miss this")
-    if reason is Reason.IMPRECISE:
+    if reason is Reason.IMPRECISE and attempt.case.sizes:
         growth = _growth(reruns, attempt.case, int(np.argmax(excesses)) if faulty is None else faulty)
         found = replace(found, pattern=growth or found.pattern)
     return found

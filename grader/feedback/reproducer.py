@@ -17,6 +17,8 @@ from triton_mutate.grader.checks.problem import Problem
 from triton_mutate.grader.verdict import Failure
 from triton_mutate.search.drawing import input_views
 from triton_mutate.seeds import Case, Spec, Tensor
+from triton_mutate.seeds.harvested.cases import LaunchCase
+from triton_mutate.seeds.harvested.statement import launcher_source
 from triton_mutate.simulator.views import distinct_values
 
 _SEAL = "# Written by triton-mutate, which replaces it only while it has this digest: "
@@ -97,13 +99,17 @@ def write_script(source: bytes, spec: Spec, case: Case, problem: Problem, failur
         text = decode_source(source)
     except (SyntaxError, UnicodeDecodeError):
         return None
+    launcher = spec.launcher
+    if isinstance(case, LaunchCase):
+        launcher = "_launch"
+        text = f"{text.rstrip()}\n\n\n{launcher_source(case.launch, launcher)}"
     return text.rstrip() + _HARNESS.format(
         reason=failure.reason,
         configs=[dict(config.settings) for config in failure.configs],
         copies=2 if failure.while_tuning else 1,
         arguments=textwrap.indent("\n".join(arguments), " " * 8),
         expected=textwrap.indent("\n".join(expected), " " * 8),
-        launcher=spec.launcher,
+        launcher=launcher,
     )
 
 

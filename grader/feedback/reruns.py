@@ -10,6 +10,7 @@ import numpy as np
 from triton_mutate.base import debug_log
 from triton_mutate.base.errors import CannotSimulate
 from triton_mutate.capture.trace import Call, Trace
+from triton_mutate.grader.checks.oracle import draw_problem
 from triton_mutate.grader.checks.problem import Problem
 from triton_mutate.grader.checks.simulation import Simulation
 from triton_mutate.grader.feedback.patterns import Cell
@@ -126,7 +127,7 @@ class Reruns:
     def attempt(self, case: Case, draw: int = 0) -> Attempt:
         if not self.can_hold(case):
             raise Undecided(f"a case of more than {MOST_ELEMENTS:,} elements cannot be held")
-        call, problem = self.call_of(case), Problem(self.spec, case, np.random.default_rng(draw))
+        call, problem = self.call_of(case), draw_problem(self.spec, case, np.random.default_rng(draw))
         try:
             problem.check(call.outputs, self.simulation(draw).replay(call, problem.inputs))
         except Failure as failure:

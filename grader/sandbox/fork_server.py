@@ -29,7 +29,7 @@ def main(control: socket.socket) -> None:
         from triton_mutate.capture.triton_api import front_end
 
         front_end.preload()
-        from triton_mutate.grader.sandbox import confinement, recorder  # noqa: F401
+        from triton_mutate.grader.sandbox import confinement, serving  # noqa: F401
     except Exception as error:
         control.send(msgspec.msgpack.encode(Hello(broken=str(error))))
         return
@@ -71,7 +71,7 @@ def main(control: socket.socket) -> None:
 
 
 def _work(request: Fork, scratch: str, requests: int, replies: int) -> NoReturn:
-    from triton_mutate.grader.sandbox import compiler, confinement, recorder
+    from triton_mutate.grader.sandbox import compiler, confinement, serving
 
     try:
         os.setpgid(0, 0)
@@ -91,7 +91,7 @@ def _work(request: Fork, scratch: str, requests: int, replies: int) -> NoReturn:
             os.dup2(os.open("stderr", os.O_RDWR | os.O_CREAT | os.O_APPEND), 2)  # no longer this server's own
             outgoing.write(protocol.encode(protocol.Done()))  # from here on, a death is the candidate's doing
             outgoing.flush()
-            worker = compiler if request.role is Role.COMPILER else recorder
+            worker = compiler if request.role is Role.COMPILER else serving
             for reply in worker.serve(protocol.read_messages(incoming, worker.REQUESTS)):
                 outgoing.write(protocol.encode(reply))
                 outgoing.flush()

@@ -9,7 +9,7 @@ import msgspec
 
 from triton_mutate.base.views import Count, Record, View
 from triton_mutate.capture.target import Target
-from triton_mutate.capture.trace import Configs, Kernel, Line, Options, Text, Trace, bounded
+from triton_mutate.capture.trace import Configs, Kernel, Launch, Line, Options, Text, Trace, bounded
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.ir.marks import Marking
 
@@ -51,6 +51,7 @@ class Load(Record, frozen=True):
     launcher: str
     target: Target
     marking: Marking = Marking.NONE  # with any other, what the launcher prints is sent too
+    is_kernel: bool = False  # `launcher` names a kernel, whose launches are fixed. Another `Load` may then follow
 
 
 class OverLimit(Record, frozen=True):
@@ -68,6 +69,7 @@ class Invoke(Record, frozen=True):
     arguments: tuple[View | bool | int | float, ...]
     over_limit: tuple[OverLimit, ...] = ()
     choices: tuple[Count, ...] | None = None
+    launch: bytes | None = None  # a fixed launch, as JSON. The reply is then one `Launch`, and `Done`
 
 
 class Done(Record, frozen=True):
@@ -129,7 +131,7 @@ class Built(Record, frozen=True):
     listings: dict[str, str]
 
 
-RecorderReply = Trace | Printed | Done | Refusal
+RecorderReply = Trace | Launch | Printed | Done | Refusal
 CompilerReply = Verified | Built | Refusal
 
 

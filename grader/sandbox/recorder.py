@@ -8,7 +8,7 @@ import torch
 import triton
 
 from triton_mutate.base import limits
-from triton_mutate.base.views import Record, View
+from triton_mutate.base.views import View
 from triton_mutate.capture import torch_api
 from triton_mutate.capture.arguments import describe, full_grid
 from triton_mutate.capture.cuda import Gap, pretend_gpu
@@ -20,39 +20,19 @@ from triton_mutate.capture.tuning import Chooser, other_choices
 from triton_mutate.grader.sandbox.decisions import Decisions, instrument
 from triton_mutate.grader.sandbox.loader import load_module
 from triton_mutate.grader.sandbox.prints import Prints, refuse_breakpoint
-from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Done, Invoke, Load, OverLimit, Refusal
-from triton_mutate.grader.sandbox.refusals import refusal_for
+from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Invoke, Load, OverLimit
 from triton_mutate.grader.sandbox.results import ResultReused, Results
 from triton_mutate.grader.sandbox.tensors import NotTriton, Tape, ValuelessTensors, current_line
-from triton_mutate.grader.verdict import Reason
 from triton_mutate.ir.marks import Marking
 
-REQUESTS = Load | Invoke
 _CALLS_ROUND_A_RING = 256
 
 
-def serve(requests: Iterator[Any]) -> Iterator[Record]:
-    recorder = Recorder(next(requests))
-    for request in requests:
-        try:
-            yield from recorder.traces(request)
-            yield from recorder.printed.take()
-            yield Done()
-        except GeneratorExit:
-            raise
-        except ResultReused as reused:
-            yield from recorder.printed.take()
-            yield Refusal.of(Reason.WRONG_VALUES, str(reused), None, recorder.chooser.chosen)
-        except BaseException as error:
-            yield from recorder.printed.take()
-            yield refusal_for(error, recorder.chooser.chosen)
-
-
 class Recorder:
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Load, tensors: type[ValuelessTensors] = ValuelessTensors) -> None:
         self._load = load
         self._tape = Tape()
-        self._tensors = ValuelessTensors(self._tape)
+        self._tensors = tensors(self._tape)
         self._launcher: Callable[..., Any] | None = None
         self._over_limit: dict[Kernel, OverLimit] = {}
         self._has_launched = False
@@ -67,7 +47,7 @@ class Recorder:
         pretend_gpu(load.target, self, self._tensors)
         torch_api.call_custom_ops_directly()
 
-    def traces(self, request: Invoke) -> Iterator[Trace]:
+    def traces(self, request: Invoke) -> Iterator[Trace | Launch]:
         """One trace for each config of each autotuner, and for each pair of configs of two."""
         self._over_limit = {excess.kernel: excess for excess in request.over_limit}
         yield self._trace(request, request.choices or (), 3 if request.choices is None else 2)

@@ -60,7 +60,7 @@ class Recording:
         deadline: Deadline,
     ) -> None:
         self.source, self.gluon_only = source, False
-        self._toolchain, self._spec, self.target, self._deadline = toolchain, spec, target, deadline
+        self._toolchain, self._spec, self.target, self.deadline = toolchain, spec, target, deadline
         self._fork_server, self._load = fork_server, Load(source, spec.launcher, target)
         self.printed = ""  # by the launcher, for the latest case; only with marks
         self._recorder: Worker | None = None
@@ -82,9 +82,12 @@ class Recording:
     def _worker(self) -> Worker:
         """It starts with the first case that has no answer yet."""
         if not self._recorder:
-            self._recorder = self._fork_server.take_recorder()
+            self._recorder = self._take_recorder()
             self._recorder.send(self._load)
         return self._recorder
+
+    def _take_recorder(self) -> Worker:
+        return self._fork_server.take_recorder()
 
     @property
     def recorded(self) -> dict[Invoke, list[Trace]]:
@@ -96,7 +99,7 @@ class Recording:
 
     def afresh(self, marking: Marking | None = None) -> "Recording":
         """The same source in a new recorder, whose launcher has never been called."""
-        fresh = Recording(self._fork_server, self._toolchain, self.source, self._spec, self.target, self._deadline)
+        fresh = type(self)(self._fork_server, self._toolchain, self.source, self._spec, self.target, self.deadline)
         fresh._over_limit = self._over_limit
         fresh._load = msgspec.structs.replace(self._load, marking=marking or self._load.marking)
         return fresh
@@ -146,7 +149,7 @@ class Recording:
     def executable(self, launch: Launch) -> Executable:
         text = launch.kernel.ir
         if text not in self._executables:
-            reply = self._toolchain.result(Verify(text, self.target), self._deadline)
+            reply = self._toolchain.result(Verify(text, self.target), self.deadline)
             if isinstance(reply, Refusal):
                 raise ValueError(f"its IR is invalid: {reply.message}")
             with as_stop():
@@ -181,7 +184,7 @@ class Recording:
         self._toolchain.start(self._build_request(launch.kernel, depth))
 
     def build(self, launch: Launch, depth: Depth) -> Built:
-        reply = self._toolchain.result(self._build_request(launch.kernel, depth), self._deadline)
+        reply = self._toolchain.result(self._build_request(launch.kernel, depth), self.deadline)
         if isinstance(reply, Refusal):
             raise Failure(Reason.COMPILE_ERROR, reply.message, reply.line or launch.line)
         return reply
@@ -224,17 +227,20 @@ class Recording:
             self._asked.append(request)
         return request
 
+    def _as_trace(self, reply: Any) -> Trace | None:
+        return reply if isinstance(reply, Trace) else None
+
     def _receive(self) -> list[Trace] | Stop:
         traces: list[Trace] = []
         printed = False
         while len(traces) <= limits.CONFIGS:
             try:
-                reply = self._worker.receive(self._deadline, "the candidate's Python")
+                reply = self._worker.receive(self.deadline, "the candidate's Python")
             except WorkerLost as lost:
                 return Failure(Reason.RUNTIME_ERROR, f"the process that runs the candidate {lost}")
-            if isinstance(reply, Trace):
-                traces.append(reply)
-                for launch in reply.launches:
+            if trace := self._as_trace(reply):
+                traces.append(trace)
+                for launch in trace.launches:
                     self._toolchain.start(Verify(launch.kernel.ir, self.target))
             elif isinstance(reply, Printed) and not printed:
                 self.printed, printed = reply.text, True

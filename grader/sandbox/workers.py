@@ -153,6 +153,10 @@ class Worker:
         events.register(self._replies, select.POLLHUP)
         return not events.poll(0)
 
+    @property
+    def is_open(self) -> bool:
+        return self._number is not None
+
     def send(self, message: Record) -> None:
         self._outgoing += encode(message)
         self._flush()

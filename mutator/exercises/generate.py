@@ -4,12 +4,13 @@ import itertools
 import random
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.batch.pool import Graders
 from triton_mutate.grader.batch.ray_pool import open_pool
-from triton_mutate.grader.formats.known_ops import find_op, require_seed
+from triton_mutate.grader.formats.known_ops import find_ops, require_seed
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.grade import Progress
 from triton_mutate.grader.settings import Settings
@@ -45,23 +46,34 @@ def make_exercises(
     ray: str | None = None,
     jobs: int | None = None,
 ) -> list[Entry]:
-    ops = list(dict.fromkeys(map(find_op, selection.ops or op_names())))
+    ops = find_ops(selection.ops or op_names())
     named = [find_fault(name) for name in selection.faults]
     for op in ops if selection.task is not Task.WRITE else ():
         require_seed(op, "an exercise to repair or to port")
+    if selection.task in (Task.PORT, Task.WRITE) and (kernels := [op for op in ops if op.harvested]):
+        raise UsageError(f"--task {selection.task} needs a written contract, and {kernels[0].name} was harvested")
     if selection.task is Task.PORT:
         return make_ports(ops[: selection.count], settings, progress)
     task = selection.task
-    wanted = [fault for fault in all_faults().values() if fault in named] or exercise_faults()
-    faults = [fault for fault in wanted if task in (None, fault.task)]
     with open_pool(settings, ray, jobs) as pool:
         require_sound_seeds(pool, [op for op in ops if op.source])
         if task is Task.WRITE:
             return make_skeletons(pool, ops[: selection.count])
-        entries = _prove_enough(pool, [_lines(op, faults, selection) for op in ops], selection, progress)
+        entries = _prove_enough(
+            pool, [_lines(op, _faults_for(op, named, task), selection) for op in ops], selection, progress
+        )
     if not entries:
         raise UsageError("none of these faults gives a proven exercise for these ops")
     return entries
+
+
+def _faults_for(op: Op, named: Sequence[Fault], task: Task | None) -> list[Fault]:
+    """A library's kernel has sites that no built-in op has. Its launches are fixed, so it never compiles again."""
+    usual = exercise_faults()
+    if op.harvested:
+        usual = [fault for fault in all_faults().values() if fault.changes_results or fault.task is Task.OPTIMIZE]
+    wanted = [fault for fault in all_faults().values() if fault in named] or usual
+    return [fault for fault in wanted if task in (None, fault.task)]
 
 
 def _prove_enough(
@@ -71,15 +83,23 @@ def _prove_enough(
     if selection.count or selection.everything:
         shares = [(_interleaved(lines), selection.count)]
     take = _singles if selection.bugs == 1 else _pairs
-    entries: list[Entry] = []
-    for number, (queues, count) in enumerate(shares):
-        drafts, before = sum(map(len, queues)), len(entries)
+    done = [0.0] * len(shares)
+
+    def prove_share(number: int) -> list[Entry]:
+        queues, count = shares[number]
+        drafts, entries = sum(map(len, queues)), []
         for tried, proven in enumerate(take(pool, queues, count), 1):
             if proven:
                 entries.append(proven[1])
-            done = (len(entries) - before) / count if count else tried / drafts
-            progress((number + done) / len(shares))
-    return entries
+            done[number] = len(entries) / count if count else tried / drafts
+            progress(sum(done) / len(shares))
+        return entries
+
+    threads = ThreadPoolExecutor(pool.width)  # a harvested op's mutants keep only one worker busy
+    try:
+        return [entry for entries in threads.map(prove_share, range(len(shares))) for entry in entries]
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
 
 
 def _lines(op: Op, faults: Sequence[Fault], selection: Selection) -> list[deque[Draft]]:

@@ -11,7 +11,7 @@ from triton_mutate.grader.batch.pool import Graders
 from triton_mutate.grader.formats.candidate import Candidate, header
 from triton_mutate.grader.formats.known_ops import op_digest
 from triton_mutate.grader.formats.manifest import Change, Difficulty, Entry, Evidence
-from triton_mutate.grader.grade import Result
+from triton_mutate.grader.grade import Result, UnprovenMutant
 from triton_mutate.grader.verdict import Outcome, Reason, Task, Verdict
 from triton_mutate.mutator.exercises.evidence import Timing, find_timing, write_timings
 from triton_mutate.mutator.faults import exercise_faults
@@ -41,7 +41,8 @@ class Draft:
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate((header(self.op, self.task) + self.code).encode(), self.op, self.task)
+        kind = UnprovenMutant if self.op.harvested and self.task is Task.DEBUG else Candidate
+        return kind((header(self.op, self.task) + self.code).encode(), self.op, self.task)
 
     def line_of(self, mutant: Mutant) -> int:
         """Where one of the changes starts in the exercise's file."""
@@ -58,6 +59,8 @@ def drafts_of(op: Op, task: Task) -> list[Draft]:
 
 
 def require_sound_seeds(pool: Graders, ops: Sequence[Op]) -> None:
+    """A harvested op's kernel is its own oracle, and is checked along with its first mutant."""
+    ops = [op for op in ops if not op.harvested]
     for op, result in zip(
         ops, pool.grade_all([Candidate(op.source.encode(), op, Task.DEBUG) for op in ops]), strict=True
     ):

@@ -1,7 +1,6 @@
 """The statement of an exercise. It gives what the grader saw, and nothing of the fault."""
 
-import re
-
+from triton_mutate.base.text import fenced
 from triton_mutate.grader.formats.manifest import Entry, Evidence
 from triton_mutate.grader.verdict import Task, Verdict
 from triton_mutate.seeds import Op
@@ -22,11 +21,6 @@ _LOOKING_INSIDE = """## Looking inside
 """
 
 
-def fenced(text: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
 def task_of(entry: Entry) -> str:
     if entry.task is Task.WRITE and not entry.solution:
         return _FROM_SCRATCH
@@ -43,7 +37,8 @@ def symptom(seen: Evidence | Verdict) -> str:
 
 
 def statement(entry: Entry, op: Op) -> str:
-    sections = {"Task": task_of(entry), "Contract": f"{op.spec.contract}\n\n{op.spec.host.rule}"}
+    contract = op.spec.contract if op.harvested else f"{op.spec.contract}\n\n{op.spec.host.rule}"
+    sections = {"Task": task_of(entry), "Contract": contract}
     if entry.task is Task.PORT:
         sections["Layouts that Triton chose"] = fenced(entry.layouts, "mlir")
     elif entry.task is not Task.WRITE:

@@ -35,22 +35,28 @@ def replay(launch: dict[str, Any], module: ModuleType, memory: Sequence[np.ndarr
         view = torch.empty(0, dtype=getattr(torch, dtype), device="cuda").set_(storages[buffer], offset, shape, strides)
         return triton.reinterpret(view, triton.language.dtype(seen_as)) if seen_as else view
 
+    triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
+    arguments = arguments_of(launch, module, tensor)
+    getattr(module, launch["kernel"])[tuple(launch["grid"])](**launch["options"] | arguments)
+    torch.cuda.synchronize()
+    return arguments
+
+
+def arguments_of(launch: dict[str, Any], module: ModuleType, tensor: Callable[..., Any]) -> dict[str, Any]:
     makers: dict[str, Callable[..., Any]] = {
         "tensor": tensor,
         "descriptor": lambda base, **fields: TensorDescriptor(make(**base), **fields),
         "tuple": lambda items: tuple(make(**item) for item in items),
         "value": lambda value: value,
+        "float": lambda value: float(value),
+        "dtype": lambda name: triton.language.dtype(name),
         "global": lambda name: getattr(module, name),
     }
 
     def make(type: str, **fields: Any) -> Any:
         return makers[type](**fields)
 
-    triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
-    arguments = {name: make(**argument) for name, argument in launch["arguments"].items()}
-    getattr(module, launch["kernel"])[tuple(launch["grid"])](**launch["options"] | arguments)
-    torch.cuda.synchronize()
-    return arguments
+    return {name: make(**argument) for name, argument in launch["arguments"].items()}
 
 
 if __name__ == "__main__":

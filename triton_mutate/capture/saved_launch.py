@@ -8,7 +8,7 @@ import math
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,29 @@ import numpy as np
 
 from triton_mutate.base import storage
 from triton_mutate.base.errors import UsageError
-from triton_mutate.base.views import ITEM_SIZES, Argument, Count, Counts, Descriptor, View
+from triton_mutate.base.views import Argument, Descriptor, View
 from triton_mutate.capture import replay
+from triton_mutate.capture.launch_call import (
+    DescriptorArgument,
+    DtypeArgument,
+    GlobalArgument,
+    LaunchCall,
+    NonFiniteArgument,
+    SavedArgument,
+    TensorArgument,
+    TupleArgument,
+    ValueArgument,
+)
 from triton_mutate.capture.target import Target
 from triton_mutate.capture.trace import Kernel
 from triton_mutate.capture.triton_api.lowering import Origin
-from triton_mutate.capture.triton_api.standalone import NotStandalone, StandaloneSource, reinterpreted_as
+from triton_mutate.capture.triton_api.standalone import (
+    NotStandalone,
+    StandaloneSource,
+    plain_value,
+    reinterpreted_as,
+    scalar_dtype_name,
+)
 from triton_mutate.ir.text import has_descriptors
 
 MEMORY_BYTES = 2**26  # of all the buffers of one launch
@@ -31,55 +48,6 @@ MEMORY_BYTES = 2**26  # of all the buffers of one launch
 
 class CannotSave(Exception):
     pass
-
-
-class TensorArgument(msgspec.Struct, frozen=True, tag="tensor"):
-    buffer: Count
-    dtype: str
-    offset: Count
-    shape: Counts
-    strides: Counts
-    seen_as: str | None = None  # Triton's dtype, if `triton.reinterpret` gave it another
-
-    @property
-    def view(self) -> View:
-        return View(self.buffer, self.dtype, self.offset, self.shape, self.strides)
-
-
-class DescriptorArgument(msgspec.Struct, frozen=True, tag="descriptor"):
-    base: TensorArgument
-    shape: Counts
-    strides: Counts
-    block_shape: Counts
-    padding: str
-
-
-class TupleArgument(msgspec.Struct, frozen=True, tag="tuple"):
-    items: "tuple[SavedArgument, ...]"
-
-
-class ValueArgument(msgspec.Struct, frozen=True, tag="value"):
-    value: bool | int | float | str | None
-
-
-class GlobalArgument(msgspec.Struct, frozen=True, tag="global"):
-    """What JSON cannot hold, such as a dtype or a function, has a name in the source."""
-
-    name: str
-
-
-SavedArgument = TensorArgument | DescriptorArgument | TupleArgument | ValueArgument | GlobalArgument
-
-
-class LaunchCall(msgspec.Struct, frozen=True):
-    """The contents of launch.json."""
-
-    version: int
-    kernel: str  # its name in the source
-    target: str
-    grid: tuple[Count, Count, Count]
-    options: dict[str, bool | int]
-    arguments: dict[str, SavedArgument]
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,21 +92,10 @@ def load_launch(folder: Path) -> SavedLaunch:
             memory = tuple(buffers[f"arr_{number}"] for number in range(len(buffers)))
         if any(content.dtype != np.uint8 or content.ndim != 1 for content in memory):
             raise ValueError("a buffer is not a row of bytes")
-        for view in (tensor.view for tensor in _tensors(list(call.arguments.values()))):
-            is_valid = view.dtype in ITEM_SIZES and len(view.shape) == len(view.strides) and view.buffer < len(memory)
-            if not is_valid or view.end > memory[view.buffer].size:
-                raise ValueError("a tensor does not lie in its buffer")
+        call.check_views([content.size for content in memory])
         return SavedLaunch((folder / "kernel.py").read_text(encoding="utf-8-sig"), call, memory)
     except (OSError, ValueError, KeyError, MemoryError, zipfile.BadZipFile, CannotSave) as error:
         raise UsageError(f"{folder} is not a saved launch: {error}") from None
-
-
-def _tensors(arguments: Sequence[SavedArgument]) -> Iterator[TensorArgument]:
-    for argument in arguments:
-        if isinstance(argument, TupleArgument):
-            yield from _tensors(argument.items)
-        elif isinstance(argument, TensorArgument | DescriptorArgument):
-            yield argument if isinstance(argument, TensorArgument) else argument.base
 
 
 def _require_size(nbytes: int) -> None:
@@ -163,8 +120,13 @@ def capture_launch(
         return TensorArgument(numbers.index(view.buffer), view.dtype, view.offset, view.shape, view.strides, seen_as)
 
     def value(name: str, given: Any) -> SavedArgument:
+        given = plain_value(given)
         if given is None or type(given) in (bool, int, str) or (type(given) is float and math.isfinite(given)):
             return ValueArgument(given)
+        if type(given) is float:
+            return msgspec.convert({"value": str(given)}, NonFiniteArgument)
+        if dtype := scalar_dtype_name(given):
+            return DtypeArgument(dtype)
         return GlobalArgument(source.define(f"{name}_argument", given))
 
     def descriptor(kind: str) -> DescriptorArgument:

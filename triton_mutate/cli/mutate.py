@@ -3,13 +3,14 @@
 import click
 
 from triton_mutate.cli import options
-from triton_mutate.cli.commands import catalogue, check, datasets, debug, generate, learn, run, suite
+from triton_mutate.cli.commands import catalogue, check, datasets, debug, generate, harvest, learn, run, suite
 
 
 @click.group(
     context_settings=options.CONTEXT,
     commands=[
         generate.generate,
+        harvest.harvest,
         generate.measure,
         catalogue.ops,
         catalogue.faults,

@@ -62,7 +62,7 @@ class StandaloneSource:
         match value:
             case tl.constexpr():
                 return f"tl.constexpr({self._expression(value.value)})"
-            case tl.dtype() if not value.is_ptr() and not value.is_block():
+            case tl.dtype() if scalar_dtype_name(value):
                 return f"tl.dtype({value.name!r})"
             case enum.Enum() if not isinstance(value, int | str):
                 raise NotStandalone(f"{value!r} cannot be written as source")
@@ -109,6 +109,18 @@ class StandaloneSource:
         given = ", ".join(f"{option}={value!r}" for option, value in options.items() if value)
         module = self.define("gluon", sys.modules["triton.experimental.gluon"]) if kernel.is_gluon() else "triton"
         return f"{module}.jit" + f"({given})" * bool(given)
+
+
+def plain_value(value: Any) -> Any:
+    """An argument without its `tl.constexpr`, and a number or a string as Python's own."""
+    value = value.value if isinstance(value, tl.constexpr) else value
+    if isinstance(value, enum.Enum) and isinstance(value, int | str):
+        return value.value
+    return float(value) if isinstance(value, float) else value
+
+
+def scalar_dtype_name(value: Any) -> str | None:
+    return value.name if isinstance(value, tl.dtype) and not value.is_ptr() and not value.is_block() else None
 
 
 def reinterpreted_as(pointer: str, dtype: str) -> str | None:

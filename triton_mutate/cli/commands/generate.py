@@ -19,9 +19,9 @@ _bugs_option = click.option(
 
 
 def _for_seeds_of(ops: tuple[str, ...], settings: Settings) -> Settings:
-    from triton_mutate.grader.formats.known_ops import find_op
+    from triton_mutate.grader.formats.known_ops import find_ops
 
-    if not all(find_op(name).built_in for name in ops):
+    if not all(op.built_in for op in find_ops(ops)):
         return settings
     settings, notice = sandbox_if_possible(settings)
     if notice:
@@ -30,7 +30,9 @@ def _for_seeds_of(ops: tuple[str, ...], settings: Settings) -> Settings:
 
 
 @click.command(cls=options.ListsValues)
-@click.option("--op", "ops", multiple=True, metavar="OP...", help="Ops, by name or by folder.")
+@click.option(
+    "--op", "ops", multiple=True, metavar="OP...", help="Ops, by name or by folder, or a folder of harvested ops."
+)
 @click.option("--all", "everything", is_flag=True, help="Every exercise: of every op, unless --op names some.")
 @click.option("--fault", "faults", multiple=True, metavar="NAME...", help="Only these faults.")
 @click.option("--out", type=options.FOLDER, default="mutants", show_default=True, help="The folder to write to.")
@@ -90,7 +92,14 @@ def generate(
 
 @click.command(cls=options.ListsValues)
 @click.argument("roster", type=options.FILE)
-@click.option("--op", "ops", multiple=True, required=True, metavar="OP...", help="Ops, by name or by folder.")
+@click.option(
+    "--op",
+    "ops",
+    multiple=True,
+    required=True,
+    metavar="OP...",
+    help="Ops, by name or by folder, or a folder of harvested ops.",
+)
 @click.option(
     "--fault", "faults", multiple=True, metavar="NAME...", help="Only these faults.  [default: all debugging faults]"
 )
@@ -126,14 +135,14 @@ def assign(
     A gradebook from Canvas or Moodle will do. Run it again with the same options to add late students.
     """
     from triton_mutate.grader.formats.assignments import Choices, read_assignments
-    from triton_mutate.grader.formats.known_ops import find_op
+    from triton_mutate.grader.formats.known_ops import find_ops
     from triton_mutate.mutator.classroom.assign import assign, check_assignment
     from triton_mutate.mutator.classroom.roster import read_roster
     from triton_mutate.mutator.exercises.generate import Selection, make_exercises
     from triton_mutate.mutator.faults import find_fault
 
     people = read_roster(roster)
-    op_names, fault_names = {find_op(name).name for name in ops}, {find_fault(name).name for name in faults}
+    op_names, fault_names = {op.name for op in find_ops(ops)}, {find_fault(name).name for name in faults}
     choices = Choices(tuple(sorted(op_names)), tuple(sorted(fault_names)), per_student or len(op_names), bugs, seed)
     check_assignment(people, choices, out)
     selection = Selection(ops, faults, None if faults else Task.DEBUG, everything=True, bugs=bugs, seed=seed)
@@ -169,18 +178,24 @@ def gradescope(key: Path, out: Path | None, trusted: bool) -> None:
 
 
 @click.command(cls=options.ListsValues)
-@click.option("--op", "ops", multiple=True, metavar="OP...", help="Ops, by name or by folder.  [default: all]")
+@click.option(
+    "--op",
+    "ops",
+    multiple=True,
+    metavar="OP...",
+    help="Ops, by name or by folder, or a folder of harvested ops.  [default: all]",
+)
 @options.settings
 @terminal.reports_errors
 def measure(ops: tuple[str, ...], settings: Settings) -> None:
     """Time an op's speed faults on this GPU and save timings.json, for machines that have no GPU."""
     from triton_mutate.grader.batch.pool import Pool
-    from triton_mutate.grader.formats.known_ops import find_op, require_seed
+    from triton_mutate.grader.formats.known_ops import find_ops, require_seed
     from triton_mutate.mutator.exercises.evidence import read_timings
     from triton_mutate.mutator.exercises.proof import save_timings
     from triton_mutate.seeds import op_names
 
-    chosen = [find_op(name) for name in ops or op_names()]
+    chosen = find_ops(ops or op_names())
     for op in chosen:
         require_seed(op, "timing an op's faults")
         read_timings(op)  # a file of that name which is not ours is refused, before the work

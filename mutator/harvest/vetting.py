@@ -1,0 +1,146 @@
+"""Makes an op of a kernel's sightings: the few launches that show the most, on values that its oracle can judge."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from triton_mutate.capture.launch_call import ValueArgument
+from triton_mutate.grader.checks import resources
+from triton_mutate.grader.checks.oracle import LaunchProblem, Oracle, Unusable, usual_values
+from triton_mutate.grader.checks.simulation import Simulation
+from triton_mutate.grader.grade import Grader
+from triton_mutate.grader.sandbox.deadline import Deadline
+from triton_mutate.grader.sandbox.fixed_launches import LaunchRecording
+from triton_mutate.grader.verdict import Failure, Stop
+from triton_mutate.ir.dtypes import is_float
+from triton_mutate.mutator.harvest.sightings import Known, Sighting
+from triton_mutate.mutator.harvest.traits import worth
+from triton_mutate.seeds import Op
+from triton_mutate.seeds.harvested.cases import LaunchCase, launch_case, spec_of
+from triton_mutate.seeds.harvested.folder import VERSION, Drawing, FixedLaunch, Harvested, Origin, SavedBuffer
+from triton_mutate.seeds.harvested.values import is_signed
+
+_MOST_SIGHTINGS = 5  # that an op keeps, besides those with other values
+_MOST_REFUSED = 6
+_LEAST_GAIN = 0.3
+_USUAL_WORK = 2**24  # a launch that takes this much counts for half as much as one that takes none
+_SCALES = (64.0, 2.0**-10)  # where `exp` overflows, and where an epsilon counts
+_SECONDS = 120
+
+
+class LeftOut(Exception):
+    """Why a kernel makes no op."""
+
+
+@dataclass
+class _Vetting:
+    recording: LaunchRecording
+    read: Callable[[str], bytes]
+    kept: list[tuple[FixedLaunch, LaunchProblem]] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+
+    def take(self, launch: FixedLaunch) -> bool:
+        """Keep a launch if the original is clean on it, gives a sharp answer, and gives that in another order too."""
+        case, recording = launch_case(launch, 1, self.read), self.recording
+        try:
+            problem = Oracle(lambda: recording, Deadline(_SECONDS)).draw(case, usual_values(case))
+            if any(op.name.startswith("tt.atomic") for op in problem.kernel.module.ops):
+                self._repeat(case, problem)
+            compiled = recording.launch(case)
+            resources.assemble_inline_ptx(recording, [case])
+            if resources.may_not_fit(recording, compiled) and recording.find_over_limit([compiled]):
+                raise Unusable(f"it does not fit {recording.target.name}")
+        except Stop as stop:
+            self.refusals.append(stop.message)
+            return False
+        self.kept.append((launch, problem))
+        return True
+
+    def _repeat(self, case: LaunchCase, problem: LaunchProblem) -> None:
+        simulation, call = Simulation(self.recording, self.recording.deadline), self.recording.traces(case)[0].calls[0]
+        for simulation.seed in (101, 102):
+            try:
+                problem.check(call.outputs, simulation.replay(call, problem.inputs))
+            except Failure as failure:
+                raise Unusable(f"it does not repeat: with its programs in another order, {failure.message}") from None
+
+    def take_best(self, sightings: list[Sighting]) -> None:
+        left, covered = list(sightings), set[str]()
+
+        def value(seen: Sighting) -> float:
+            return worth(seen.traits - covered) / (1 + seen.work / _USUAL_WORK) ** 0.5 / (1 + seen.doubt / 8)
+
+        refused = 0
+        while left and len(self.kept) < _MOST_SIGHTINGS and refused < _MOST_REFUSED:
+            left.remove(best := max(left, key=value))
+            if len(self.kept) > 1 and worth(best.traits - covered) < _LEAST_GAIN:
+                return
+            if any(map(self.take, _ever_tamer(best.launch))):
+                covered |= best.traits
+            else:
+                refused += 1
+
+    def take_other_values(self) -> None:
+        """Tests seldom leave the values that `randn` gives, and often pass 1.0 for a factor."""
+        first = self.kept[0][0]
+        numbers = {
+            name: ValueArgument(float(f"{argument.value * 0.875 ** (1 + position % 5):.3g}"))
+            for position, (name, argument) in enumerate(first.call.arguments.items())
+            if isinstance(argument, ValueArgument) and type(argument.value) is float and argument.value
+        }
+        other_numbers = replace(first, call=replace(first.call, arguments=first.call.arguments | numbers))
+        scaled = [
+            replace(first, buffers=tuple(self._scaled(buffer, scale) for buffer in first.buffers)) for scale in _SCALES
+        ]
+        for launch in (other_numbers, *scaled):
+            if launch != first:
+                self.take(launch)
+
+    def _scaled(self, buffer: SavedBuffer, scale: float) -> SavedBuffer:
+        is_free = buffer.drawing in (Drawing.SHUFFLED, Drawing.JITTERED)
+        if is_free and is_signed(np.frombuffer(self.read(buffer.values or ""), buffer.dtype)):
+            return replace(buffer, scale=scale)
+        return buffer
+
+    def timing(self, first_seen: FixedLaunch | None) -> FixedLaunch:
+        """The launch as it was first seen, if that compiles and fits. Or else the largest one."""
+        if first_seen:
+            try:
+                launch = self.recording.launch(launch_case(first_seen, 0, self.read))
+                if not (resources.may_not_fit(self.recording, launch) and self.recording.find_over_limit([launch])):
+                    return first_seen
+            except Stop:
+                pass
+        return max((launch for launch, _ in self.kept), key=lambda launch: launch.nbytes)
+
+
+def _ever_tamer(launch: FixedLaunch) -> Iterator[FixedLaunch]:
+    """With its values drawn as boldly as they seem to allow, then only near those that were seen, then as they were."""
+
+    def near(buffer: SavedBuffer) -> Drawing:
+        is_free = buffer.drawing in (Drawing.SHUFFLED, Drawing.JITTERED) and is_float(np.dtype(buffer.dtype))
+        return Drawing.JITTERED if is_free else Drawing.KEPT
+
+    steps: list[Callable[[SavedBuffer], Drawing]] = [lambda buffer: buffer.drawing, near, lambda _: Drawing.KEPT]
+    options = (tuple(replace(buffer, drawing=step(buffer)) for buffer in launch.buffers) for step in steps)
+    return (replace(launch, buffers=buffers) for buffers in dict.fromkeys(options))
+
+
+def vet(known: Known, origin: Origin, source: str, read: Callable[[str], bytes], grader: Grader) -> Harvested:
+    """Everything here goes through the grader's sandbox, just as the op will. Raises `LeftOut`."""
+    kernel, first = known.kernel, known.sightings[0].launch
+    draft = Harvested(VERSION, kernel.name, origin, kernel.purpose, kernel.caller, (first,), first, 0)
+    op = Op(Path(kernel.name), source, spec_of(draft, read))
+    with grader.recording_of_harvested(source.encode(), op, _SECONDS) as recording:
+        vetting = _Vetting(recording, read)
+        vetting.take_best(known.sightings)
+        if not vetting.kept:
+            raise LeftOut(vetting.refusals[-1])
+        vetting.take_other_values()
+        timing = vetting.timing(known.first_seen)
+    launches = tuple(launch for launch, _ in vetting.kept)
+    usual = [problem.error for launch, problem in vetting.kept if all(buffer.scale == 1 for buffer in launch.buffers)]
+    return replace(draft, launches=launches, timing=timing, error=max(usual))
