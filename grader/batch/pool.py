@@ -11,6 +11,7 @@ from typing import Any, Self
 from triton_mutate.base.errors import UsageError
 from triton_mutate.base.processes import usable_cores
 from triton_mutate.base.workers import SupervisedWorker, WorkerDied
+from triton_mutate.capture.target import DEFAULT_TARGET
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.gpu.device import Gpu, choose_gpu
 from triton_mutate.grader.gpu.jobs import SanitizerJob, TimingJob
@@ -36,6 +37,10 @@ class Graders(abc.ABC):
     @property
     def has_gpu(self) -> bool:
         return self.gpu_name is not None
+
+    @property
+    def target_name(self) -> str:
+        return self.gpu_name or (self.settings.target or DEFAULT_TARGET).name
 
     def __enter__(self) -> Self:
         return self

@@ -109,8 +109,13 @@ class Submissions:
         return None
 
     def _unnamed_student(self, found: list[_Found]) -> Student:
-        """Every student has the same ops and tasks, so the nearest one's exercises give the same score."""
-        named = {file.exercise for file in found}
+        """The one whose exercises the paths name, or else the headers. Unless they are varied, any would do."""
+        headers = {file.upload.code.removeprefix(b"\xef\xbb\xbf").partition(b"\n")[0].strip() for file in found}
+        named = {file.exercise for file in found} | {
+            name
+            for name, entry in self._entries.items()
+            if entry.variation and entry.source.partition("\n")[0].encode() in headers
+        }
         nearest = max(self._class, key=lambda student: len(named.intersection(student.exercises)))
         return Student(folder="", exercises=nearest.exercises)
 

@@ -13,8 +13,10 @@ import platformdirs
 from triton_mutate.base import package
 from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.formats.variants import variant_digest, variant_of
 from triton_mutate.seeds import Op, OpError, load_op, op_names
 from triton_mutate.seeds.harvested.folder import RECORD, VALUES, is_harvested
+from triton_mutate.seeds.variants.varied_op import VariedOp
 
 
 def find_op(name: str) -> Op:
@@ -43,7 +45,7 @@ def find_ops(names: Iterable[str]) -> list[Op]:
 def op_of(entry: Entry, folder: Path) -> Op:
     """The op of an exercise from the manifest in `folder`."""
     place = (folder / entry.op_folder).resolve() if entry.op_folder else None
-    return known_op(place or entry.op, f"the exercise {entry.id}")
+    return variant_of(known_op(place or entry.op, f"the exercise {entry.id}"), entry.variation, entry.seed)
 
 
 def known_op(which: str | Path, needer: str) -> Op:
@@ -66,6 +68,8 @@ def require_seed(op: Op, purpose: str) -> None:
 @cache
 def op_digest(op: Op) -> str:
     """Of the seed, the contract and the cases. Line endings and blank lines make no difference."""
+    if isinstance(op, VariedOp):
+        return variant_digest(op, op_digest(op.base))
     shared = sorted(package.folder_of("seeds").glob("*.py")) if op.built_in else []
     files = [*(file for file in op.files if file.name != VALUES), *shared]  # op.json has the values' digests
     lines = (line.rstrip() for file in files for line in file.read_text("utf-8-sig", "replace").splitlines())

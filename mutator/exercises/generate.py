@@ -38,6 +38,19 @@ class Selection:
     bugs: int = 1
     seed: int = 0
 
+    def find_ops(self, pool: Graders | None = None) -> list[Op]:
+        """If none is named, all the built-in ones that compile for the pool's target."""
+        ops = find_ops(self.ops or op_names())
+        return ops if self.ops or not pool else [op for op in ops if op.spec.runs_on(pool.target_name)]
+
+    def find_faults(self, op: Op | None = None) -> list[Fault]:
+        """A library's kernel has sites that no built-in op has. Its launches are fixed, so it never compiles again."""
+        named, usual = [find_fault(name) for name in self.faults], exercise_faults()
+        if op and op.harvested:
+            usual = [fault for fault in all_faults().values() if fault.changes_results or fault.task is Task.OPTIMIZE]
+        wanted = [fault for fault in all_faults().values() if fault in named] or usual
+        return [fault for fault in wanted if self.task in (None, fault.task)]
+
 
 def make_exercises(
     selection: Selection,
@@ -46,39 +59,27 @@ def make_exercises(
     ray: str | None = None,
     jobs: int | None = None,
 ) -> list[Entry]:
-    ops = find_ops(selection.ops or op_names())
-    named = [find_fault(name) for name in selection.faults]
-    for op in ops if selection.task is not Task.WRITE else ():
+    ops, task = selection.find_ops(), selection.task
+    selection.find_faults()  # an unknown one is refused before the work
+    for op in ops if task is not Task.WRITE else ():
         require_seed(op, "an exercise to repair or to port")
-    if selection.task in (Task.PORT, Task.WRITE) and (kernels := [op for op in ops if op.harvested]):
-        raise UsageError(f"--task {selection.task} needs a written contract, and {kernels[0].name} was harvested")
-    if selection.task is Task.PORT:
-        return make_ports(ops[: selection.count], settings, progress)
-    task = selection.task
-    with open_pool(settings, ray, jobs) as pool:
+    if task in (Task.PORT, Task.WRITE) and (kernels := [op for op in ops if op.harvested]):
+        raise UsageError(f"--task {task} needs a written contract, and {kernels[0].name} was harvested")
+    with open_pool(settings, None if task is Task.PORT else ray, jobs) as pool:
+        ops = selection.find_ops(pool)
+        if task is Task.PORT:
+            return make_ports(ops[: selection.count], settings, progress)
         require_sound_seeds(pool, [op for op in ops if op.source])
         if task is Task.WRITE:
             return make_skeletons(pool, ops[: selection.count])
-        entries = _prove_enough(
-            pool, [_lines(op, _faults_for(op, named, task), selection) for op in ops], selection, progress
-        )
+        entries = prove_exercises(pool, ops, selection, progress)
     if not entries:
         raise UsageError("none of these faults gives a proven exercise for these ops")
     return entries
 
 
-def _faults_for(op: Op, named: Sequence[Fault], task: Task | None) -> list[Fault]:
-    """A library's kernel has sites that no built-in op has. Its launches are fixed, so it never compiles again."""
-    usual = exercise_faults()
-    if op.harvested:
-        usual = [fault for fault in all_faults().values() if fault.changes_results or fault.task is Task.OPTIMIZE]
-    wanted = [fault for fault in all_faults().values() if fault in named] or usual
-    return [fault for fault in wanted if task in (None, fault.task)]
-
-
-def _prove_enough(
-    pool: Graders, lines: list[list[deque[Draft]]], selection: Selection, progress: Progress
-) -> list[Entry]:
+def prove_exercises(pool: Graders, ops: Sequence[Op], selection: Selection, progress: Progress) -> list[Entry]:
+    lines = [_lines(op, selection.find_faults(op), selection) for op in ops]
     shares: list[tuple[list[deque[Draft]], int | None]] = [(queues, DEFAULT_PER_OP) for queues in lines]
     if selection.count or selection.everything:
         shares = [(_interleaved(lines), selection.count)]
@@ -149,13 +150,11 @@ def _pairs(pool: Graders, queues: list[deque[Draft]], count: int | None) -> Iter
     """Join exercises two by two, each used once. Both faults fail alone, so fixing one is never enough."""
     singles = [single for single in _singles(pool, queues, count and 3 * count) if single]
     waiting: list[Draft] = []
-    drafts = []
+    drafts: list[Draft] = []
     for draft, _ in singles:
-        if partner := next((other for other in waiting if _can_join(other, draft)), None):
+        if partner := next((other for other in waiting if other.joined(draft)), None):
             waiting.remove(partner)
-            drafts.append(
-                Draft(draft.op, tuple(sorted(partner.mutants + draft.mutants, key=lambda mutant: mutant.line)))
-            )
+            drafts += filter(None, [partner.joined(draft)])
         else:
             waiting.append(draft)
     digests = {entry.digest for _, entry in singles}
@@ -165,9 +164,3 @@ def _pairs(pool: Graders, queues: list[deque[Draft]], count: int | None) -> Iter
             digests.add(entry.digest)
             found += 1
             yield draft, entry
-
-
-def _can_join(first: Draft, second: Draft) -> bool:
-    (a,), (b,) = first.mutants, second.mutants
-    apart = a.source.code[min(a.edits[-1].end, b.edits[-1].end) : max(a.edits[0].start, b.edits[0].start)]
-    return first.op is second.op and a.fault.kind != b.fault.kind and "\n" in apart

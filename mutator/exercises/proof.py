@@ -19,6 +19,7 @@ from triton_mutate.mutator.mutants import Mutant, find_mutants
 from triton_mutate.mutator.syntax.source import Source
 from triton_mutate.mutator.syntax.text import apply_edits
 from triton_mutate.seeds import Op
+from triton_mutate.seeds.variants.varied_op import variation_of
 
 LEAST_SLOWDOWN = 1.2
 _RARE = 5  # a fault that this many cases miss takes a particular input to see
@@ -43,6 +44,14 @@ class Draft:
     def candidate(self) -> Candidate:
         kind = UnprovenMutant if self.op.harvested and self.task is Task.DEBUG else Candidate
         return kind((header(self.op, self.task) + self.code).encode(), self.op, self.task)
+
+    def joined(self, other: "Draft") -> "Draft | None":
+        """With the one fault of each, if those are of two kinds and on lines of their own."""
+        (a,), (b,) = self.mutants, other.mutants
+        apart = a.source.code[min(a.edits[-1].end, b.edits[-1].end) : max(a.edits[0].start, b.edits[0].start)]
+        if self.op is not other.op or a.fault.kind == b.fault.kind or "\n" not in apart:
+            return None
+        return Draft(self.op, tuple(sorted((a, b), key=lambda mutant: mutant.line)))
 
     def line_of(self, mutant: Mutant) -> int:
         """Where one of the changes starts in the exercise's file."""
@@ -147,6 +156,7 @@ def new_entry(op: Op, source: str, result: Result, **fields: Any) -> Entry:
         triton=metadata.version("triton"),
         digest=result.digest,
         source=source,
+        variation=variation_of(op),
         **fields,
     )
 

@@ -39,6 +39,8 @@ def _for_seeds_of(ops: tuple[str, ...], settings: Settings) -> Settings:
 @click.option("--count", type=click.IntRange(1), metavar="TOTAL", help="How many exercises.  [default: 8 for each op]")
 @options.task("Only this task. write hands over a skeleton, and port the seed, to be written in Gluon.")
 @_bugs_option
+@click.option("--vary", is_flag=True, help="Give each exercise a contract and a seed of its own.")
+@click.option("--per-variant", type=click.IntRange(1), metavar="N", help="With --vary, let N exercises share one.")
 @click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Another seed picks other exercises.")
 @options.settings
 @options.pool
@@ -52,6 +54,8 @@ def generate(
     count: int | None,
     task: Task | None,
     bugs: int,
+    vary: bool,
+    per_variant: int | None,
     seed: int,
     settings: Settings,
     jobs: int | None,
@@ -61,18 +65,26 @@ def generate(
     """Write exercises: kernels with a fault that the grader has been shown to catch."""
     if not ops and not everything:
         raise UsageError("name an op with --op, or use --all; `mutate ops` lists them")
+    if per_variant and not vary:
+        raise UsageError("--per-variant goes with --vary")
     from triton_mutate.grader.formats.manifest import read_manifest
     from triton_mutate.mutator.exercises.folder import write_exercises
     from triton_mutate.mutator.exercises.generate import Selection, make_exercises
+    from triton_mutate.mutator.exercises.varied import make_varied_exercises
 
     read_manifest(out)  # if it is damaged, say so before the work and not after
     settings = settings if ray else _for_seeds_of(ops, settings)
     selection = Selection(ops, faults, task, count, everything, bugs, seed)
     with terminal.progress_bar("Proving exercises") as progress:
-        entries = make_exercises(selection, settings, progress, ray, jobs)
+        if vary:
+            entries = make_varied_exercises(selection, settings, progress, ray, jobs, per_variant or 1)
+        else:
+            entries = make_exercises(selection, settings, progress, ray, jobs)
     written = write_exercises(out, entries)
     if count and len(written) < count:
         click.echo(f"There are only {len(written)} such exercises.", err=True)
+    if vary and (plain := sum(not entry.variation for entry in entries)):
+        click.echo(f"{plain} exercises are not varied, since the launches of their ops are fixed.", err=True)
     if as_json:
         for exercise in written:
             entry = exercise.entry
@@ -116,6 +128,11 @@ def generate(
     "--out", type=options.FOLDER, default="class", show_default=True, help="The folder for key/ and handouts/."
 )
 @_bugs_option
+@click.option(
+    "--vary/--no-vary",
+    default=None,
+    help="Give each student variants of the ops, so that no two share an answer.  [default: --vary, or as before]",
+)
 @click.option("--seed", type=int, default=0, show_default=True, metavar="N", help="Another seed deals differently.")
 @options.settings
 @terminal.reports_errors
@@ -127,6 +144,7 @@ def assign(
     hints: int | None,
     out: Path,
     bugs: int,
+    vary: bool | None,
     seed: int,
     settings: Settings,
 ) -> None:
@@ -136,14 +154,16 @@ def assign(
     """
     from triton_mutate.grader.formats.assignments import Choices, read_assignments
     from triton_mutate.grader.formats.known_ops import find_ops
-    from triton_mutate.mutator.classroom.assign import assign, check_assignment
+    from triton_mutate.mutator.classroom.assign import assign, check_assignment, sharing_an_answer
+    from triton_mutate.mutator.classroom.own_variants import OwnVariants, varies_by_default
     from triton_mutate.mutator.classroom.roster import read_roster
     from triton_mutate.mutator.exercises.generate import Selection, make_exercises
     from triton_mutate.mutator.faults import find_fault
 
     people = read_roster(roster)
     op_names, fault_names = {op.name for op in find_ops(ops)}, {find_fault(name).name for name in faults}
-    choices = Choices(tuple(sorted(op_names)), tuple(sorted(fault_names)), per_student or len(op_names), bugs, seed)
+    per_student, vary = per_student or len(op_names), varies_by_default(out) if vary is None else vary
+    choices = Choices(tuple(sorted(op_names)), tuple(sorted(fault_names)), per_student, bugs, seed, vary)
     check_assignment(people, choices, out)
     selection = Selection(ops, faults, None if faults else Task.DEBUG, everything=True, bugs=bugs, seed=seed)
     settings = _for_seeds_of(ops, settings)
@@ -151,7 +171,11 @@ def assign(
         entries = make_exercises(selection, settings, progress)
     if barren := op_names - {entry.op for entry in entries}:
         raise UsageError(f"none of these faults gives a proven exercise for {min(barren)}")
-    students = assign(people, entries, choices, out, hints)
+    with terminal.progress_bar("Dealing") as progress:
+        variants = OwnVariants(selection.find_ops(), settings, seed, progress) if vary else None
+        students = assign(people, entries, choices, out, hints, variants)
+    if vary and (shared := sharing_an_answer(out)):
+        click.echo(printable(f"Students share answers for {', '.join(shared)}: there were no variants."), err=True)
     rows = [(student.folder, student.name, " ".join(student.exercises)) for student in students]
     terminal.print_table(["Folder", "Student", "Exercises"], rows)
     if absent := [str(student) for student in read_assignments(out / "key").students if student not in students]:
