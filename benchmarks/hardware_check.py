@@ -96,9 +96,10 @@ def _count_compilations(module: ModuleType, op: Op) -> tuple[int, int]:
 
     for case in op.spec.sweep:
         getattr(module, op.spec.launcher)(*native.arguments(case))
-    (kernel,) = (value for name, value in vars(module).items() if name.endswith("_kernel"))
-    tunings = len(getattr(kernel, "cache", ()))
-    return len((kernel.fn if tunings else kernel).device_caches[0][0]), tunings
+    kernels = [value for name, value in vars(module).items() if name.endswith("_kernel")]
+    tunings = [len(getattr(kernel, "cache", ())) for kernel in kernels]
+    compiled = (kernel.fn if count else kernel for kernel, count in zip(kernels, tunings, strict=True))
+    return sum(len(kernel.device_caches[0][0]) for kernel in compiled), sum(tunings)
 
 
 def work(folder: str, names: list[str]) -> None:

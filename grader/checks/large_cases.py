@@ -24,6 +24,7 @@ SMALL = 2**19  # a case that is run whole without a second thought
 GLANCE = 2**20  # for a sample of a case that holds nothing new
 THOROUGH = 2**26  # and of one that does
 _WORTH_A_WHOLE_RUN = 2**23  # for a new route whose sample was right
+_LOOKS = 16  # where programs differ in how much they store, as in a grouped GEMM, a sample may miss the busy ones
 _TOO_LARGE = limits.TOO_MANY_STEPS, limits.TOO_LARGE_A_CONSTANT, limits.TOO_MANY_BUFFERS
 
 
@@ -161,13 +162,16 @@ class LargeCases:
     def _settle(self, case: Case, shortfall: Shortfall) -> None:
         """Find out whether some of the output really stays unwritten. A whole run also shows where."""
 
-        def falls_short(other: Case) -> bool:
+        def falls_short(other: Case, looks: int = 1) -> bool:
             assert self._whole.simulation
             with about(other):
                 calls = [trace.calls[1] for trace in self._recording.traces(other)]
                 inputs, rng = LargeProblem(self._spec, other, self._whole.rng()).inputs, self._whole.rng()
-                return any(Sampler(self._whole.simulation, call, inputs, rng).run(GLANCE).shortfall for call in calls)
+                samplers = [Sampler(self._whole.simulation, call, inputs, rng) for call in calls]
+                return any(all(sampler.run(GLANCE).shortfall for _ in range(looks)) for sampler in samplers)
 
+        if not shortfall.is_certain and not falls_short(case, _LOOKS):
+            return
         smaller = self._stand_in(case, falls_short)
         if shortfall.is_certain and self.work(smaller) > _WORTH_A_WHOLE_RUN:
             with about(case):
