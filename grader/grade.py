@@ -16,6 +16,8 @@ from triton_mutate.base.errors import UsageError
 from triton_mutate.capture.target import DEFAULT_TARGET
 from triton_mutate.grader.checks.oracle import LaunchProblem, Oracle
 from triton_mutate.grader.checks.untouched import has_same_code, has_same_launches
+from triton_mutate.grader.estimate.certain import with_stored_timing
+from triton_mutate.grader.estimate.work import Shapes
 from triton_mutate.grader.feedback.debugging import Debugging, nan_origin, open_debugger
 from triton_mutate.grader.feedback.diagnosis import Diagnosis, diagnose
 from triton_mutate.grader.feedback.explanation import Compiled, explain
@@ -58,6 +60,7 @@ class Result:
         None  # if it fails for a `breakpoint()` or a bare `print`: how it does with those allowed
     )
     debugging: Debugging | None = None
+    profiles: Shapes | None = None  # what its estimate rests on
 
     def to_json(self, explain: bool = False) -> dict[str, Any]:
         row = self.verdict.to_json() | ({} if self.skipped is None else {"skipped": self.skipped})
@@ -128,7 +131,7 @@ class Grader:
         timed: bool = True,
         extras: Extras | None = None,
     ) -> Result:
-        """Grade, and unless `timed` leave the GPU out of it."""
+        """Grade, and unless `timed` leave speed out of it."""
         if len(candidate.source) > limits.SOURCE_BYTES:
             raise UsageError(f"the source is larger than {limits.SOURCE_BYTES >> 20} MiB")
         try:
@@ -137,7 +140,7 @@ class Grader:
             with self._blas.limit(limits=1):
                 if isinstance(candidate, UnprovenMutant):
                     return self._grade_mutant(candidate)
-                return self._grade(candidate, progress, self.gpu if timed else None, extras or Extras())
+                return self._grade(candidate, progress, timed, extras or Extras())
         except UsageError:
             raise
         except Exception as error:
@@ -207,7 +210,8 @@ class Grader:
             self._fork_server.restart()
         self._fork_server.wait_until_ready()
 
-    def _grade(self, candidate: Candidate, progress: Progress, gpu: Timer | None, extras: Extras) -> Result:
+    def _grade(self, candidate: Candidate, progress: Progress, timed: bool, extras: Extras) -> Result:
+        gpu, settings = (self.gpu, self.settings) if timed else (None, None)
         op, deadline = candidate.op, Deadline(self.settings.timeout)
         with ExitStack() as stack:
             recording = stack.enter_context(self.record(candidate.source, op, deadline))
@@ -215,15 +219,18 @@ class Grader:
                 lambda: stack.enter_context(self._seeds[op].applied_to(self.record(op.source.encode(), op, deadline)))
             )
             candidate = self._with_oracle(candidate, deadline, stack)
-            stages = Stages(candidate, recording, seed, gpu, deadline, progress, extras.workloads)
+            stages = Stages(candidate, recording, seed, gpu, deadline, progress, extras.workloads, settings)
             verdict, failure = stages.run()
             if verdict.reason in (Reason.COMPILE_ERROR, Reason.RUNTIME_ERROR):
                 self._fork_server.require_room()
             verdict = _beside_its_exercise(
                 verdict, candidate, recording, lambda source: self.record(source, op, deadline)
             )
+            if timed and not extras.workloads:
+                verdict = with_stored_timing(verdict, candidate)
             correctness = stages.correctness
             result = Result(verdict, correctness.cases_passed, correctness.digest.hexdigest(), self.target.name)
+            result = replace(result, profiles=stages.profiles)
             if extras.workloads:
                 result = replace(result, skipped=extras.workloads.skipped)
             if (extras.diagnose or extras.debug) and verdict.message in NOT_ON_A_GPU.values():

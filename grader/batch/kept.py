@@ -13,6 +13,7 @@ from triton_mutate.base import package
 from triton_mutate.base.outputs import check_output
 from triton_mutate.base.storage import Journal
 from triton_mutate.grader.batch.pool import Graders
+from triton_mutate.grader.card import own_cards
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.formats.known_ops import op_digest
 from triton_mutate.grader.formats.paths import is_verdicts
@@ -83,6 +84,8 @@ def judge_digest(pool: Graders, op: Op) -> str:
         settings.target,
         settings.timeout,
         settings.trusted,
+        settings.estimate,
+        settings.card or own_cards(),
     )
     return hashlib.sha256(ascii(context).encode()).hexdigest()[:16]
 

@@ -52,7 +52,7 @@ class Graders(abc.ABC):
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def submit(self, candidate: Candidate, timed: bool = True) -> Future[Result]:
-        return self._threads.submit(self._grade, candidate, timed and self.has_gpu)
+        return self._threads.submit(self._grade, candidate, timed)
 
     def grade_all(self, candidates: Iterable[Candidate], timed: bool = False) -> Iterator[Result]:
         """Results in the candidates' order."""
@@ -69,7 +69,7 @@ class Graders(abc.ABC):
                 open_runs[candidate.op] = number
             places.append((number, len(runs[number])))
             runs[number].append(candidate)
-        futures = [self._threads.submit(self._grade_run, run, timed and self.has_gpu) for run in runs]
+        futures = [self._threads.submit(self._grade_run, run, timed) for run in runs]
         return (futures[number].result()[place] for number, place in places)
 
     def _grade_run(self, candidates: list[Candidate], timed: bool) -> list[Result]:
@@ -95,7 +95,8 @@ class Pool(Graders):
         super().__init__(settings or Settings(), workers or default_workers())
         self._gpus = _all_gpus(self.settings)
         self._greeting = self._gpus[0].greeting if self._gpus else None
-        self.gpu_name = self._greeting.target.name if self._greeting else None
+        self.gpu_target = self._greeting.target if self._greeting else None
+        self.gpu_name = self.gpu_target.name if self.gpu_target else None
         self._free_gpus: queue.SimpleQueue[Gpu] = queue.SimpleQueue()
         for gpu in self._gpus:
             self._free_gpus.put(gpu)

@@ -45,10 +45,11 @@ class RayPool(Graders):
     def _grade(self, candidate: Candidate, timed: bool) -> Result:
         """Only a candidate that is right takes up a GPU."""
         try:
-            result = self._ray.get(self._task.remote(replace(self.settings, device=Device.CPU), candidate))
-            if timed and result.verdict.correct:
+            on_cpu = replace(self.settings, device=Device.CPU)
+            result = self._ray.get(self._task.remote(on_cpu, candidate, timed and not self.has_gpu))
+            if timed and self.has_gpu and result.verdict.correct:
                 on_gpu = self._task.options(num_gpus=1, num_cpus=0)
-                return self._ray.get(on_gpu.remote(replace(self.settings, device=Device.CUDA), candidate))
+                return self._ray.get(on_gpu.remote(replace(self.settings, device=Device.CUDA), candidate, True))
         except UsageError as error:
             raise getattr(error, "cause", error) from None
         except self._ray.exceptions.RayError as error:
@@ -66,8 +67,8 @@ def _pool(settings: Settings) -> Pool:
     return _pools[settings.device][1]
 
 
-def _grade_here(settings: Settings, candidate: Candidate) -> Result:
-    return _pool(settings).submit(candidate).result()
+def _grade_here(settings: Settings, candidate: Candidate, timed: bool) -> Result:
+    return _pool(settings).submit(candidate, timed).result()
 
 
 def open_pool(settings: Settings, ray: str | None = None, workers: int | None = None) -> Graders:

@@ -9,17 +9,30 @@ from typing import Any
 
 from triton_mutate.base.views import Record
 from triton_mutate.capture.triton_api.compiler import Compiler, disassemble, resource_usage
-from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE, Build, Built, Depth, Refusal, Verified, Verify
+from triton_mutate.grader.sandbox.protocol import (
+    CANDIDATE_FILE,
+    Build,
+    Built,
+    Depth,
+    Disassemble,
+    Disassembly,
+    Refusal,
+    Verified,
+    Verify,
+)
 from triton_mutate.grader.verdict import Reason
 
-REQUESTS = Verify | Build
+REQUESTS = Verify | Build | Disassemble
 _compiler = cache(Compiler)
 
 
 def serve(requests: Iterator[Any]) -> Iterator[Record]:
     for request in requests:
         try:
-            yield _verify(request) if isinstance(request, Verify) else _build(request)
+            if isinstance(request, Disassemble):
+                yield Disassembly(disassemble(request.cubin), resource_usage(request.cubin))
+            else:
+                yield _verify(request) if isinstance(request, Verify) else _build(request)
         except Exception as error:
             detail, line = diagnostics()
             yield Refusal.of(Reason.COMPILE_ERROR, detail or f"{type(error).__name__}: {error}", line)
@@ -35,8 +48,6 @@ def _build(request: Build) -> Built:
     cubin, listings = stages.pop("cubin", b""), {}
     if request.depth is Depth.LISTINGS:
         listings = stages | ({"usage": resource_usage(cubin)} if cubin else {})
-    elif request.depth is Depth.SASS and cubin:
-        listings = {"sass": disassemble(cubin), "usage": resource_usage(cubin)}
     return Built(
         metadata["shared"], metadata.get("tmem_size") or 0, json.dumps(metadata, default=vars), cubin, listings
     )

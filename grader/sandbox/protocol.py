@@ -112,7 +112,6 @@ class Depth(enum.Enum):
     RESOURCES = enum.auto()  # until memory is allocated, which is quick
     BINARY = enum.auto()
     LISTINGS = enum.auto()  # all the way, and keep the text of each stage
-    SASS = enum.auto()  # all the way, and keep the disassembly
 
 
 class Build(Record, frozen=True):
@@ -131,8 +130,17 @@ class Built(Record, frozen=True):
     listings: dict[str, str]
 
 
+class Disassemble(Record, frozen=True):
+    cubin: bytes
+
+
+class Disassembly(Record, frozen=True):
+    sass: str
+    usage: str  # as cuobjdump gives it
+
+
 RecorderReply = Trace | Launch | Printed | Done | Refusal
-CompilerReply = Verified | Built | Refusal
+CompilerReply = Verified | Built | Disassembly | Refusal
 
 
 def encode(message: Record) -> bytes:

@@ -17,6 +17,8 @@ from triton_mutate.grader.sandbox.protocol import (
     Build,
     Built,
     Depth,
+    Disassemble,
+    Disassembly,
     Done,
     Invoke,
     Load,
@@ -187,6 +189,17 @@ class Recording:
         reply = self._toolchain.result(self._build_request(launch.kernel, depth), self.deadline)
         if isinstance(reply, Refusal):
             raise Failure(Reason.COMPILE_ERROR, reply.message, reply.line or launch.line)
+        return reply
+
+    def start_disassembly(self, launch: Launch) -> None:
+        """Waits for its build. A kernel that does not fit the target has no binary."""
+        if cubin := self.build(launch, Depth.BINARY).cubin:
+            self._toolchain.start(Disassemble(cubin))
+
+    def disassembly(self, launch: Launch) -> Disassembly:
+        reply = self._toolchain.result(Disassemble(self.build(launch, Depth.BINARY).cubin), self.deadline)
+        if isinstance(reply, Refusal):
+            raise Undecided(f"its binary cannot be disassembled: {reply.message}")
         return reply
 
     def find_over_limit(self, launches: Iterable[Launch], depth: Depth = Depth.RESOURCES) -> bool:

@@ -7,11 +7,11 @@ from typing import Any
 from triton_mutate.base.processes import usable_cores
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.machine import MachineTrouble, require_no_sign_of_trouble
-from triton_mutate.grader.sandbox.protocol import Build, CompilerReply, Refusal, Role, Verify
+from triton_mutate.grader.sandbox.protocol import Build, CompilerReply, Disassemble, Refusal, Role, Verify
 from triton_mutate.grader.sandbox.workers import ForkServer, Worker, WorkerLost
 from triton_mutate.grader.verdict import Reason
 
-Request = Verify | Build
+Request = Verify | Build | Disassemble
 _REMEMBERED = 1024
 _JOBS_PER_WORKER = 300  # MLIR never frees a module
 
@@ -36,7 +36,8 @@ class Toolchain:
     def start(self, request: Request) -> None:
         if request in self._replies or request in self._pending:
             return
-        numbers = [0] if isinstance(request, Verify) else range(1, 1 + self._builders)
+        builders = self._builders + isinstance(request, Disassemble)  # the grader's own core is idle by then
+        numbers = [0] if isinstance(request, Verify) else range(1, 1 + builders)
         number = min(numbers, key=lambda number: len(self._slots[number].queue) if number in self._slots else 0)
         if (slot := self._slots.get(number)) and not slot.queue and not slot.worker.alive:
             self._drop(number)

@@ -11,9 +11,9 @@ from triton_mutate.grader.batch.pool import Graders
 from triton_mutate.grader.formats.candidate import Candidate, header
 from triton_mutate.grader.formats.known_ops import op_digest
 from triton_mutate.grader.formats.manifest import Change, Difficulty, Entry, Evidence
+from triton_mutate.grader.formats.timings import Timing, find_timing, write_timings
 from triton_mutate.grader.grade import Result, UnprovenMutant
 from triton_mutate.grader.verdict import Outcome, Reason, Task, Verdict
-from triton_mutate.mutator.exercises.evidence import Timing, find_timing, write_timings
 from triton_mutate.mutator.faults import exercise_faults
 from triton_mutate.mutator.mutants import Mutant, find_mutants
 from triton_mutate.mutator.syntax.source import Source

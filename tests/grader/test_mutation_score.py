@@ -5,9 +5,9 @@ import triton
 
 from triton_mutate.grader.batch.pool import Pool
 from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.formats.timings import find_timing
 from triton_mutate.grader.settings import Device, Settings
 from triton_mutate.grader.verdict import Task
-from triton_mutate.mutator.exercises.evidence import find_timing
 from triton_mutate.mutator.exercises.proof import LEAST_SLOWDOWN, Draft
 from triton_mutate.mutator.faults import exercise_faults
 from triton_mutate.mutator.mutants import find_mutants

@@ -3,7 +3,18 @@
 import click
 
 from triton_mutate.cli import options
-from triton_mutate.cli.commands import catalogue, check, datasets, debug, generate, harvest, learn, run, suite
+from triton_mutate.cli.commands import (
+    calibrate,
+    catalogue,
+    check,
+    datasets,
+    debug,
+    generate,
+    harvest,
+    learn,
+    run,
+    suite,
+)
 
 
 @click.group(
@@ -12,6 +23,7 @@ from triton_mutate.cli.commands import catalogue, check, datasets, debug, genera
         generate.generate,
         harvest.harvest,
         generate.measure,
+        calibrate.calibrate,
         catalogue.ops,
         catalogue.faults,
         run.run,

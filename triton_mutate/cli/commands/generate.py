@@ -215,7 +215,7 @@ def measure(ops: tuple[str, ...], settings: Settings) -> None:
     """Time an op's speed faults on this GPU and save timings.json, for machines that have no GPU."""
     from triton_mutate.grader.batch.pool import Pool
     from triton_mutate.grader.formats.known_ops import find_ops, require_seed
-    from triton_mutate.mutator.exercises.evidence import read_timings
+    from triton_mutate.grader.formats.timings import read_timings
     from triton_mutate.mutator.exercises.proof import save_timings
     from triton_mutate.seeds import op_names
 
@@ -225,6 +225,7 @@ def measure(ops: tuple[str, ...], settings: Settings) -> None:
         read_timings(op)  # a file of that name which is not ours is refused, before the work
     settings, rows = _for_seeds_of(ops, settings), []
     with Pool(replace(settings, device=Device.CUDA)) as pool, terminal.progress_bar("Timing") as progress:
+        chosen = chosen if ops else [op for op in chosen if op.spec.runs_on(pool.target_name)]
         for done, op in enumerate(chosen, 1):
             rows += [(op.name, timing.fault, f"{timing.ratio:.2f}×") for timing in save_timings(pool, op)]
             progress(done / len(chosen))
