@@ -84,6 +84,7 @@ class Extras:
     workloads: Workloads | None = None  # to time on, in place of the op's own shapes
     debug: bool = False
     against: bytes | None = None  # another source, to debug on the same input
+    shrink: bool = True  # or diagnose and debug the verdict's own case
 
 
 class Grader:
@@ -247,6 +248,8 @@ class Grader:
 
     def _looked_into(self, result: Result, reruns: Reruns, op: Op, extras: Extras, stack: ExitStack) -> Result:
         reruns.deadline.extend(self.settings.timeout - reruns.deadline.remaining)
+        if not extras.shrink:
+            reruns.smallest = reruns.original
         if origin := nan_origin(reruns):
             side = "otherwise" if result.otherwise else "verdict"
             result = replace(result, **{side: replace(getattr(result, side), nan_origin=origin)})
