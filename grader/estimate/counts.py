@@ -40,6 +40,8 @@ class Traffic:
     lines: float = 0
     fresh: float = 0  # the sectors that this program had not used in this way before
     second_pass: float = 0  # and those that it had, in another loop
+    collides: bool = False  # some lanes of an atomic have the same address
+    pieces: float = 1  # the instructions that touch each of its sectors, which only the compiled kernel tells
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,9 @@ class _Counter(Observer):
             place = op.file, op.line
             self._traffic[op, buffer] = Traffic(place, buffer, kind, size, tile, is_lock, "descriptor" in op.name)
         traffic, shown = self._traffic[op, buffer], int(lanes.nonzero()[0][0])
-        sectors = _distinct(np.sort(elements[: lanes[shown]] * size // SECTOR))
+        elements = np.sort(elements[: lanes[shown]])
+        sectors = _distinct(elements * size // SECTOR)
+        traffic.collides |= traffic.use is Use.ATOMIC and len(_distinct(elements)) < len(elements)
         fresh, second_pass = self._novelty(int(rows[shown]), traffic, set(sectors.tolist()))
         share = float(weights @ lanes) / len(self._programs) / lanes[shown]
         traffic.runs += weights.sum() / len(self._programs)

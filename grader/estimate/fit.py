@@ -17,6 +17,7 @@ COVERAGE = 0.93  # of the kernels that are fitted, so that nine in ten of any ot
 _PULL = 0.05  # towards the constants that a fit starts from, which keeps those that the timings say little about
 _USUAL_ERROR = 0.05  # larger ones count for less than their squares
 _SHARES = ("read_efficiency", "write_efficiency", "tensor_efficiency", "l2_share", "serial_share")  # at most 1
+Shares = dict[str, np.ndarray]
 Fitted = TypeVar("Fitted", Constants, Spread)
 
 
@@ -48,7 +49,7 @@ class _Stack:
         """Of each shape, under its fastest config."""
         return np.minimum.reduceat(np.bincount(self._call, time_of(self._work, card).us), self._firsts)
 
-    def shares(self, card: Card) -> dict[str, np.ndarray]:
+    def shares(self, card: Card) -> Shares:
         """Of each kernel."""
         time = time_of(self._work, card)
         us = np.bincount(self._call, time.us)
@@ -72,7 +73,7 @@ class Timings:
         ours, seeds = np.log(self._ours.times(card)), np.log(self._seeds.times(card))
         return self._ours.mean(ours) - self._seeds.mean(seeds)[self._seed_of] - self.log_ratios, ours - self._log_us
 
-    def shares(self, card: Card) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    def shares(self, card: Card) -> tuple[Shares, Shares]:
         return self._ours.shares(card), {name: of[self._seed_of] for name, of in self._seeds.shares(card).items()}
 
     def fit_constants(self, card: Card) -> Card:
@@ -90,21 +91,32 @@ class Timings:
         found = least_squares(residuals, np.minimum(start, most - 1e-6), bounds=(-15, most), ftol=1e-3, max_nfev=40)
         return with_constants(found.x)
 
-    def fit_spread(self, card: Card) -> Card:
-        """The narrowest ranges, by the quantile loss, that hold the wanted share of the errors."""
-        errors, shares, start = abs(self.errors(card)[0]), self.shares(card), _logs(card.spread)
-
-        def loss(logs: np.ndarray) -> float:
-            beyond = errors - half_width(*shares, _of_logs(Spread, logs))
-            return np.maximum(COVERAGE * beyond, (COVERAGE - 1) * beyond).sum() + _PULL * ((logs - start) ** 2).sum()
-
-        found = minimize(loss, start, method="Powell", bounds=[(-5, 1.5)] * len(start), options={"ftol": 1e-3})
-        return msgspec.structs.replace(card, spread=_of_logs(Spread, found.x))
-
 
 def fit(timed: Sequence[Timed], start: Card) -> Card:
-    timings = Timings(timed)
-    return msgspec.structs.replace(timings.fit_spread(timings.fit_constants(start)), kernels=len(timed))
+    """The ranges come from the errors on each family under constants that were fitted without it."""
+    families = sorted({one.family for one in timed})
+    errors, shares = [], []
+    for family in families:
+        others = [one for one in timed if one.family != family]
+        card = Timings(others or timed).fit_constants(start)
+        left_out = Timings([one for one in timed if one.family == family])
+        errors.append(abs(left_out.errors(card)[0]))
+        shares.append(left_out.shares(card))
+    ours, theirs = ({name: np.concatenate([one[name] for one in side]) for name in LIMITS} for side in zip(*shares, strict=True))
+    spread = _fit_spread(np.concatenate(errors), ours, theirs, start.spread)
+    return msgspec.structs.replace(Timings(timed).fit_constants(start), spread=spread, kernels=len(timed))
+
+
+def _fit_spread(errors: np.ndarray, ours: Shares, theirs: Shares, spread: Spread) -> Spread:
+    """The narrowest ranges, by the quantile loss, that hold the wanted share of the errors."""
+    start = _logs(spread)
+
+    def loss(logs: np.ndarray) -> float:
+        beyond = errors - half_width(ours, theirs, _of_logs(Spread, logs))
+        return np.maximum(COVERAGE * beyond, (COVERAGE - 1) * beyond).sum() + _PULL * ((logs - start) ** 2).sum()
+
+    found = minimize(loss, start, method="Powell", bounds=[(-5, 1.5)] * len(start), options={"ftol": 1e-3})
+    return _of_logs(Spread, found.x)
 
 
 def _tamed(errors: np.ndarray) -> np.ndarray:

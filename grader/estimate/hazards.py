@@ -17,8 +17,8 @@ _WIDEST = 16  # the bytes that a thread can load at once
 _GOOD_TILE = 128 * 128
 _NAMES = [field.name for field in fields(Work)]
 _PER_PROGRAM = _NAMES[_NAMES.index("instructions") : _NAMES.index("read_bytes")]
-_WAITS = [name for name in _PER_PROGRAM if name.endswith("waits") or name in ("barriers", "fences")]
-_BYTES = [name for name in _PER_PROGRAM if name.endswith("bytes")] + ["lines", "atomic_sectors"]
+_WAITS = [name for name in _PER_PROGRAM if name.endswith("waits") or name in ("barriers", "fences", "stalls", "branches")]
+_BYTES = [name for name in _PER_PROGRAM if name.endswith("bytes")] + ["lines", "fresh_lines", "stored_lines", "atomic_sectors"]
 _VERBS = {Use.READ: "load", Use.WRITE: "store", Use.ATOMIC: "atomic"}
 
 
@@ -64,15 +64,12 @@ def find_hazards(profiles: Sequence[Profile], card: Card) -> Iterator[Found]:
 def _uncoalesced(profile: Profile, counts: Counts, card: Card) -> _Cure | None:
     if not (bad := [traffic for traffic in counts.traffic if _is_scattered(traffic)]):
         return None
-    dense = [_as_dense(traffic) if traffic in bad else traffic for traffic in counts.traffic]
-    now, then = tally_traffic(counts)[0], tally_traffic(replace(counts, traffic=dense))[0]
-    work = replace(profile.work, **{name: getattr(profile.work, name) - now[name] + then[name] for name in now})
     worst = max(bad, key=lambda traffic: traffic.sectors)
     used = worst.nbytes / (worst.sectors * SECTOR)
     message = (
         f"the {_VERBS[worst.use]} is not coalesced: its lanes use {used:.0%} of the 32-byte sectors that they touch"
     )
-    return _Cure(worst.place, message, _vectorised(work, profile, bad))
+    return _Cure(worst.place, message, _vectorised(profile, counts, bad))
 
 
 def _not_vectorised(profile: Profile, counts: Counts, card: Card) -> _Cure | None:
@@ -83,7 +80,7 @@ def _not_vectorised(profile: Profile, counts: Counts, card: Card) -> _Cure | Non
         f"the {_VERBS[worst.use]} is not vectorised: a thread moves {profile.widths[worst.place]:.0f} bytes at a time, "
         "since the compiler cannot prove that addresses and masks go in aligned groups of 16 bytes"
     )
-    work = _vectorised(profile.work, profile, narrow)
+    work = _vectorised(profile, counts, narrow)
     if counts.products:  # an address for each element fills the registers, and such loads are not pipelined
         work = _unspilled(_pipelined(work, profile))
     return _Cure(worst.place, message, work)
@@ -106,7 +103,7 @@ def _spills(profile: Profile, counts: Counts, card: Card) -> _Cure | None:
 def _too_few_programs(profile: Profile, counts: Counts, card: Card) -> _Cure | None:
     work, multiprocessors = profile.work, card.sheet.multiprocessors
     room = multiprocessors * resident_programs(work, card)
-    parts = min(room // work.programs, max(work.dram_waits + work.cache_waits + 2 * work.pipelined_waits, 2))
+    parts = min(room // work.programs, max(work.dram_waits + work.l2_waits + 2 * work.pipelined_waits, 2))
     if parts < 2:
         return None
     message = f"the grid has only {work.programs:,.0f} programs, and the card has room for {room:,.0f} at once"
@@ -192,7 +189,7 @@ def _no_tensor_cores(profile: Profile, counts: Counts, card: Card) -> _Cure | No
         return None
     flops = sum(dot.flops for dot in counts.products)
     rest = max(1 - flops / 2 / WARP / work.instructions, 0) / 4  # most of the others fetch the products' operands
-    cured = _scaled(_unspilled(work), ["instructions", "integer", "shared_cycles", "short_waits"], rest)
+    cured = _scaled(_unspilled(work), ["instructions", "integer", "shared_cycles", "stalls"], rest)
     message = '`tl.dot` uses no tensor cores, as with fp32 operands and `input_precision="ieee"`'
     return _Cure(max(counts.products, key=lambda dot: dot.flops).place, message, replace(cured, flops=flops))
 
@@ -207,7 +204,7 @@ def _contended_atomics(profile: Profile, counts: Counts, card: Card) -> _Cure | 
         lock = next(traffic for traffic in atomics if traffic.is_lock)
         return _Cure(lock.place, f"{work.lock_turns:,.0f} programs take turns at one lock", cured)
     worst = max(atomics, key=lambda traffic: queue_of(traffic, counts))
-    return _Cure(worst.place, f"atomics contend: {work.queue:,.0f} of them queue for each cache line", cured)
+    return _Cure(worst.place, f"atomics contend: {work.queue:,.0f} of them queue for each KiB", cured)
 
 
 def _fences(profile: Profile, counts: Counts, card: Card) -> _Cure | None:
@@ -253,7 +250,8 @@ def _as_dense(traffic: Traffic) -> Traffic:
     return replace(
         traffic,
         sectors=traffic.sectors * used,
-        lines=traffic.nbytes / CACHE_LINE,
+        lines=traffic.nbytes / CACHE_LINE if _is_scattered(traffic) else traffic.lines,
+        pieces=1,
         fresh=fresh,
         second_pass=traffic.second_pass * used,
     )
@@ -274,8 +272,11 @@ def _narrow(profile: Profile, counts: Counts) -> list[Traffic]:
     ]
 
 
-def _vectorised(work: Work, profile: Profile, narrow: list[Traffic]) -> Work:
-    """Each request that goes takes its address, its mask and its packing with it."""
+def _vectorised(profile: Profile, counts: Counts, narrow: list[Traffic]) -> Work:
+    """With these accesses dense and wide. Each request that goes takes its address, its mask and its packing along."""
+    dense = [_as_dense(traffic) if traffic in narrow else traffic for traffic in counts.traffic]
+    now, then = tally_traffic(counts)[0], tally_traffic(replace(counts, traffic=dense))[0]
+    work = replace(profile.work, **{name: getattr(profile.work, name) - now[name] + then[name] for name in now})
     gone = sum(
         traffic.nbytes / WARP * max(1 / profile.widths[traffic.place] - 1 / _could_move(traffic, work), 0)
         for traffic in narrow
@@ -287,16 +288,19 @@ def _vectorised(work: Work, profile: Profile, narrow: list[Traffic]) -> Work:
         requests=work.requests * kept,
         instructions=max(work.instructions - 6 * gone, work.instructions / 8),
         integer=max(work.integer - 4 * gone, work.integer / 8),
+        stalls=work.stalls * math.sqrt(kept),
+        l1_waits=work.l1_waits * kept,
         dram_waits=max(work.dram_waits * kept, min(work.dram_waits, max(traffic.runs for traffic in narrow))),
     )
 
 
 def _pipelined(work: Work, profile: Profile) -> Work:
     in_loops = sum(profile.waits.values())
-    kept = max(1 - in_loops / max(work.dram_waits + work.cache_waits, 1e-9), 0)
+    kept = max(1 - in_loops / max(work.dram_waits + work.l2_waits, 1e-9), 0)
     trips = max((loop.trips for loop in profile.counts.loops), default=0) if profile.counts else 0
-    cured = _scaled(work, ["dram_waits", "cache_waits"], kept)
-    return replace(cured, pipelined_waits=work.pipelined_waits + min(in_loops, trips) / 3)
+    cured = _scaled(work, ["dram_waits", "l2_waits", "l1_waits"], kept)
+    waits = work.pipelined_waits + min(in_loops, trips) / 3
+    return replace(cured, pipelined_waits=waits, exposed=1 / 3, awaited_flops=work.old_flops)
 
 
 def _unspilled(work: Work) -> Work:

@@ -15,7 +15,7 @@ from triton_mutate.grader.estimate.counts import CACHE_LINE
 from triton_mutate.grader.estimate.work import Number, Profile, Work
 from triton_mutate.ir.concurrency import WARP
 
-_REGISTERS, _MOST_PROGRAMS = 2**16, 32  # of a multiprocessor
+_REGISTERS, _MOST_PROGRAMS, _SCHEDULERS = 2**16, 32, 4  # of a multiprocessor
 _RESERVED_BYTES = 1024  # of shared memory, for each program
 _LEAST_L1_BYTES = 28 * 1024
 _PLAIN_FLOPS = 256  # in a cycle, with no tensor cores
@@ -50,7 +50,8 @@ def time_of(work: Work, card: Card, resident: Number = None) -> Time:
     at_once = np.minimum(work.programs, active * sheet.multiprocessors)
 
     # What the caches hold.
-    l1, l2 = sheet.shared_memory + _LEAST_L1_BYTES - active * work.shared_memory, sheet.l2_bytes * costs.l2_share
+    l1 = _LEAST_L1_BYTES + np.maximum(sheet.shared_memory - active * work.shared_memory, 0)
+    l2 = sheet.l2_bytes * costs.l2_share
     stacks = work.stack * work.warps * WARP
     spilled = work.spill_cycles * CACHE_LINE * _missed(stacks * active, l1)
     loaded = (
@@ -59,7 +60,7 @@ def time_of(work: Work, card: Card, resident: Number = None) -> Time:
         + work.second_pass_bytes * _missed(work.second_pass_bytes * active, l1)
     )
     moved = loaded + spilled + work.stored_bytes * costs.store_cost
-    again = work.second_pass_bytes * _missed(work.second_pass_bytes * at_once, l2)
+    again = work.second_pass_bytes * _missed(work.second_pass_bytes * at_once * costs.second_pass_distance, l2)
     again += spilled * _missed(stacks * at_once, l2)
     cold = 1 - work.warm_bytes * (1 - _missed(work.earlier_bytes, l2)) / (work.read_bytes + work.written_bytes + 1)
     dram_bytes = (
@@ -76,40 +77,56 @@ def time_of(work: Work, card: Card, resident: Number = None) -> Time:
         + work.shared_atomics * costs.shared_atomic
         + (work.requests + work.atomic_requests) * costs.request
         + work.lines * costs.line
+        + work.tma_copies * costs.tma_copy
         + spills
     )
     arithmetic = _slowest(
-        costs.pipe_sharpness,
+        costs.sharpness,
         work.instructions * costs.instruction,
         work.integer * costs.integer,
         work.special * costs.special,
         work.double * WARP / sheet.double_lanes,
     )
-    port = moved / costs.port_bytes + work.partial_stores * costs.partial_store
+    port = moved / costs.port_bytes
     busy = _slowest(costs.pipe_sharpness, tensor, arithmetic, memory_pipe, port)
 
     # The cycles that one program takes with the multiprocessor to itself.
     spill_waits = work.spill_waits * (costs.spill_wait + costs.missed_spill_wait * _missed(stacks * active, l1))
+    far_waits = work.dram_waits + work.l2_waits
+    straggling = costs.straggler_wait * np.log2(1 + work.fresh_lines / np.maximum(far_waits + work.pipelined_waits, 1))
+    from_dram = (costs.dram_wait - costs.l2_wait) * cold
     waits = (
         costs.program_wait
-        + work.dram_waits * (costs.dram_wait * cold + costs.cache_wait * (1 - cold))
-        + work.cache_waits * costs.cache_wait
-        + work.short_waits * costs.short_wait
-        + work.product_waits * costs.product_wait
+        + work.warps * costs.warp_start
+        + far_waits * (costs.l2_wait + straggling)
+        + work.dram_waits * from_dram
+        + work.l1_waits * costs.l1_wait
         + work.barriers * costs.barrier
         + work.fences * costs.fence
         + spill_waits
     )
-    own = _slowest(1, busy * costs.serial_share, work.instructions / work.warps * costs.warp_instruction)
-    alone = _slowest(costs.sharpness, waits + own, work.pipelined_waits * costs.pipelined_wait)
+    one_warp = work.instructions / work.warps * costs.warp_instruction + work.stalls * costs.stall
+    one_warp += work.branches * costs.branch
+    idle = _SCHEDULERS / np.minimum(work.warps, _SCHEDULERS)  # each warp has a quarter of the units
+    awaited = work.awaited_flops / np.maximum(work.flops, 1)
+    own = _slowest(costs.pipe_sharpness, one_warp, arithmetic * idle, memory_pipe, tensor * (1 - awaited))
+    own += costs.serial_share * (tensor * awaited * idle + port * (work.exposed == 0))
+    ahead = work.pipelined_waits * (costs.pipelined_wait + straggling) + work.pipelined_dram_waits * from_dram
+    alone = _slowest(costs.sharpness, waits + own, ahead + (own + port) * work.exposed * costs.exposed_share)
     waves = np.maximum((each / active + np.ceil(each / active)) / 2, work.busiest * np.minimum(each, 1))
 
+    by_l2 = (
+        moved / costs.l2_bytes
+        + work.fresh_lines * costs.loaded_line
+        + work.stored_lines * costs.stored_line
+        + work.partial_stores * costs.partial_store
+    )
     cycles = {
         "dram": dram_bytes / sheet.dram_bytes_per_us * sheet.cycles_per_us,
-        "l2": moved * work.programs / (costs.l2_bytes * sheet.multiprocessors),
+        "l2": by_l2 * work.programs / sheet.multiprocessors,
         "compute": busy * each + work.torch_elements * costs.torch_element / sheet.multiprocessors,
         "latency": alone * waves,
-        "starts": each * (costs.program_start + work.warps * costs.warp_start),
+        "starts": each * costs.program_start,
         "atomics": work.atomic_sectors * work.programs * costs.atomic_sector / sheet.multiprocessors
         + work.queue * costs.queued_atomic
         + work.lock_turns * costs.lock_turn,

@@ -1,5 +1,6 @@
 """Joins the simulator's counts and the compiled kernel into the work of a launch."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -7,8 +8,10 @@ from dataclasses import dataclass, replace
 from triton_mutate.base.views import ITEM_SIZES, View
 from triton_mutate.capture.trace import Copy, Data, Fill, Options, Sum
 from triton_mutate.grader.estimate.counts import CACHE_LINE, SECTOR, Counts, Place, Traffic
-from triton_mutate.grader.estimate.sass import GLOBAL_ACCESSES, Instruction, Run, read_sass, runs_of
-from triton_mutate.grader.estimate.work import Profile, Work
+from triton_mutate.grader.estimate.sass import GLOBAL_ACCESSES, Run, read_sass, runs_of
+from triton_mutate.grader.estimate.work import Profile, Tally, Work
+from triton_mutate.grader.estimate.waits import Sources, tally_waits
+from triton_mutate.grader.estimate.banks import passes
 from triton_mutate.ir.concurrency import WARP
 from triton_mutate.ir.memory_effects import Use
 
@@ -22,13 +25,9 @@ _KINDS = {
     **dict.fromkeys("LDG LDGSTS STG".split(), "requests"),
     "ATOMS": "shared_atomics",
 }
-_WAITS = {"LDG": "global", "ATOMG": "global", "ATOM": "global", "LDL": "spill_waits"} | dict.fromkeys(
-    "LDS LDSM SHFL REDUX".split(), "short_waits"
-)
-_REGISTER = re.compile(r"\bR(\d+)")
+_ADDRESS = re.compile(r"\[(R\d+)\.64(?:\+(-?0x[0-9a-f]+))?\]")
 _MOST_IN_L1 = 2**18  # bytes
-
-Tally = dict[str, float]
+_SLICE_BYTES = 1024  # neighbouring ones that one slice of L2 serves
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,13 @@ class Binary:
 def launch_profile(counts: Counts, binary: Binary, place: Place) -> Profile:
     warps = binary.options.num_warps
     runs = [run for run in runs_of(read_sass(binary.sass), counts, warps * WARP) if run.times]
+    pieces = _pieces(runs)
+    counts = replace(counts, traffic=[replace(one, pieces=pieces.get(one.place, 1)) for one in counts.traffic])
     tally, touched = tally_traffic(counts)
-    for run in runs:
-        _tally_instruction(run.instruction, run.times * warps, tally)
-    if any("MMA" in run.instruction.name and run.instruction.name != "HFMA2" for run in runs):
+    _tally_instructions(runs, warps, tally)
+    if any("MMA" in run.instruction.name for run in runs):
         tally["flops"] = max(tally["flops"], sum(dot.flops * dot.item_size / 2 for dot in counts.products))
-    waits = _tally_waits(runs, counts, binary.options.num_stages, tally)
+    waits = tally_waits(runs, _sources(counts), binary.options.num_stages, tally)
     registers, stack = (max(map(int, re.findall(rf"{name}:(\d+)", binary.usage))) for name in ("REG", "STACK"))
     work = Work(counts.programs, counts.busiest, warps, registers, binary.shared_memory, stack, **tally)
     spills: dict[Place, float] = defaultdict(float)
@@ -103,12 +103,14 @@ def footprint(accesses: list[Traffic], counts: Counts) -> float:
 
 
 def queue_of(traffic: Traffic, counts: Counts) -> float:
-    """How many of its updates reach one cache line. Lanes with one address take turns, and neighbours go together."""
-    lines = min(traffic.lines * counts.programs, -(-counts.extents.get(traffic.buffer, 1) // CACHE_LINE))
-    turns = max(traffic.sectors, traffic.nbytes / SECTOR)
-    if traffic.nbytes > traffic.sectors * SECTOR:
-        turns = traffic.nbytes / traffic.item_size
-    return turns * counts.programs / max(lines, 1)
+    """How many of its updates reach one slice of L2."""
+    return _updates(traffic) * counts.programs / math.ceil(counts.extents.get(traffic.buffer, 1) / _SLICE_BYTES)
+
+
+def _updates(traffic: Traffic) -> float:
+    """Neighbours go a sector at a time, and all other lanes one by one."""
+    is_dense = math.isclose(traffic.nbytes, traffic.sectors * SECTOR, rel_tol=0.02) and not traffic.collides
+    return traffic.sectors if is_dense else traffic.nbytes / traffic.item_size
 
 
 def tally_traffic(counts: Counts) -> tuple[Tally, dict[int, float]]:
@@ -137,87 +139,74 @@ def _tally_access(traffic: Traffic, is_common: bool, counts: Counts, tally: Tall
     if traffic.is_tma:
         tally["shared_cycles"] += traffic.nbytes / CACHE_LINE
     else:
-        tally["lines"] += traffic.lines
+        tally["lines"] += traffic.lines * traffic.pieces
     if traffic.use is Use.READ:
         tally["common_bytes" if is_common else "fresh_bytes"] += traffic.fresh * SECTOR
+        tally["fresh_lines"] += traffic.lines * traffic.fresh / traffic.sectors * (not is_common)
         tally["second_pass_bytes"] += traffic.second_pass * SECTOR * (not is_common)
     elif traffic.use is Use.WRITE:
-        tally["stored_bytes"] += traffic.sectors * SECTOR
-        tally["partial_stores"] += max(traffic.sectors - traffic.nbytes / SECTOR, 0)
+        sectors = traffic.sectors * traffic.pieces
+        tally["stored_bytes"] += sectors * SECTOR
+        tally["stored_lines"] += traffic.lines * traffic.pieces
+        tally["partial_stores"] += min(max(2 * (sectors - traffic.nbytes / SECTOR), 0), sectors)
     elif traffic.is_lock:
         locks = max(counts.extents.get(traffic.buffer, 0) / traffic.item_size, 1)
         tally["lock_turns"] = max(tally["lock_turns"], traffic.runs * counts.programs / locks)
     else:
-        collides = traffic.nbytes > traffic.sectors * SECTOR
-        tally["atomic_sectors"] += traffic.nbytes / traffic.item_size if collides else traffic.sectors
+        tally["atomic_sectors"] += _updates(traffic)
         tally["queue"] = max(tally["queue"], queue_of(traffic, counts))
 
 
-def _tally_instruction(instruction: Instruction, times: float, tally: Tally) -> None:
-    name, modifiers = instruction.name, instruction.modifiers
-    tally["instructions"] += times
-    if name in _KINDS:
-        tally[_KINDS[name]] += times
-    if name in ("LDS", "STS", "LDGSTS", "SHFL"):
-        tally["shared_cycles"] += times * max(instruction.width / 4, 1)
-    elif name in ("LDSM", "STSM"):
-        tally["shared_cycles"] += times * (int(modifiers[-1]) if modifiers[-2:] in (".2", ".4") else 1)
-    elif name in ("LDL", "STL"):
-        tally["spill_cycles"] += times * max(instruction.width / 4, 1)
-    elif name.endswith("GMMA") and (shape := re.search(r"\.64x(\d+)x", modifiers)):
-        columns = int(shape[1])  # a warp has 16 of the 64 rows, and the depth is 32 bytes in every dtype
-        tally["flops"] += times * 2 * 16 * columns * 16
-        rows = 64 * instruction.operands.split(",")[1].strip().startswith("gdesc")  # or they are in registers
-        tally["shared_cycles"] += times * (rows + columns) * 32 / CACHE_LINE / 4
-    elif name in ("HMMA", "IMMA", "QMMA"):
-        tally["flops"] += times * 2 * 16 * 8 * 16
-        tally["old_flops"] += times * 2 * 16 * 8 * 16
-
-
-def _tally_waits(runs: list[Run], counts: Counts, stages: int, tally: Tally) -> dict[Place, float]:
-    """A warp waits when it needs a register that a load has yet to fill. By then, the loads beside that have ended too.
-
-    Returns the waits for global memory in loops, by the line of the load.
-    """
-    misses: dict[Place, float] = defaultdict(float)  # the share of each line's loads that reach DRAM
+def _sources(counts: Counts) -> Sources:
+    """Where a line has several accesses, the slowest counts."""
+    sources: Sources = {}
     for traffic in counts.traffic:
-        share = footprint([traffic], counts) / (traffic.sectors * SECTOR * counts.programs)
-        misses[traffic.place] = max(misses[traffic.place], share)
-    pending: dict[str, dict[int, Run]] = {kind: {} for kind in ("global", "spill_waits", "short_waits")}
-    in_loops: dict[Place, float] = defaultdict(float)
+        nbytes = footprint([traffic], counts)
+        dram = nbytes / (traffic.sectors * SECTOR * counts.programs)
+        is_common = traffic.use is Use.READ and counts.extents.get(traffic.buffer, 0) <= _MOST_IN_L1 // 4
+        l1 = 1 - (dram if is_common else (traffic.fresh + traffic.second_pass) / traffic.sectors)
+        known = sources.get(traffic.place, (0, 1))
+        sources[traffic.place] = max(known[0], dram), min(known[1], l1 * (traffic.use is Use.READ))
+    return sources
 
-    def wait_for_memory(loads: list[Run], times: float) -> None:
-        slowest = max(loads, key=lambda load: misses[load.instruction.place])
-        tally["dram_waits"] += times * misses[slowest.instruction.place]
-        tally["cache_waits"] += times * (1 - misses[slowest.instruction.place])
-        in_loops[slowest.instruction.place] += times * bool(slowest.loop)
 
-    copies: dict[object, list[Run]] = defaultdict(list)  # the asynchronous loads of each loop
-    for run in runs:
-        name, modifiers, operands, _ = run.instruction
-        registers = [*map(int, _REGISTER.findall(operands))]
-        for kind, loads in pending.items():
-            if loads and (awaited := next(filter(None, map(loads.get, registers)), None)):
-                if kind == "global":
-                    wait_for_memory([*loads.values()], min(awaited.times, run.times))
-                else:
-                    tally[kind] += min(awaited.times, run.times)
-                loads.clear()
-        if name in _WAITS and registers and "RZ," not in operands[:10]:
-            filled = range(registers[0], registers[0] + max(run.instruction.width // 4, 1))
-            pending[_WAITS[name]].update(dict.fromkeys(filled, run))
-        elif name in ("LDGSTS", "UTMALDG"):
-            copies[run.loop].append(run)
-        elif name == "BAR":
-            tally["barriers"] += run.times
-        elif name == "MEMBAR" and "CTA" not in modifiers:
-            tally["fences"] += run.times
-        elif name == "WARPGROUP" and "DEPBAR" in modifiers and operands.strip().endswith("0x0"):
-            tally["product_waits"] += run.times
-    for some in copies.values():
-        loop, times = some[0].loop, max(run.times for run in some)
-        if loop and (ahead := (loop.stages or stages) - 1) > 0:
-            tally["pipelined_waits"] += times / ahead
-        else:
-            wait_for_memory(some, times)
-    return {place: times for place, times in in_loops.items() if times}
+def _pieces(runs: list[Run]) -> dict[Place, float]:
+    """For each line, in how many instructions a thread moves its neighbouring elements.
+
+    If the pointers are aligned and the mask is not, a thread keeps its 16 bytes but moves them one element at a time.
+    Each instruction then touches all the sectors of the warp.
+    """
+    offsets: dict[tuple[Place, str, int], set[int]] = defaultdict(set)
+    for instruction, _, _ in runs:
+        if instruction.name in ("LDG", "STG") and (address := _ADDRESS.search(instruction.operands)):
+            offsets[instruction.place, address[1], instruction.width].add(int(address[2] or "0", 16))
+    pieces: dict[Place, float] = {}
+    for (place, _, width), found in offsets.items():
+        starts = sum(offset - width not in found for offset in found)
+        pieces[place] = max(pieces.get(place, 1), min(len(found) / starts, SECTOR / width))
+    return pieces
+
+
+def _tally_instructions(runs: list[Run], warps: int, tally: Tally) -> None:
+    conflicts = passes([run.instruction for run in runs])
+    waiting = {run.loop for run in runs if run.instruction.name == "WARPGROUP" and run.instruction.operands.endswith("0x0 ")}
+    for position, (instruction, count, loop) in enumerate(runs):
+        name, times = instruction.name, count * warps
+        tally["instructions"] += times
+        if name in _KINDS:
+            tally[_KINDS[name]] += times
+        if name in ("LDS", "STS", "LDSM", "STSM", "LDGSTS", "SHFL"):
+            tally["shared_cycles"] += times * conflicts.get(position, max(instruction.width / 4, 1))
+        elif name in ("LDL", "STL"):
+            tally["spill_cycles"] += times * max(instruction.width / 4, 1)
+        elif name in ("UTMALDG", "UTMASTG"):
+            tally["tma_copies"] += count
+        elif name.endswith("GMMA") and (shape := re.search(r"\.64x(\d+)x", instruction.modifiers)):
+            columns = int(shape[1])  # a warp has 16 of the 64 rows, and the depth is 32 bytes in every dtype
+            tally["flops"] += times * 2 * 16 * columns * 16
+            tally["awaited_flops"] += times * 2 * 16 * columns * 16 * (loop in waiting)
+            rows = 64 * instruction.operands.split(",")[1].strip().startswith("gdesc")  # or they are in registers
+            tally["shared_cycles"] += times * (rows + columns) * 32 / CACHE_LINE / 4
+        elif name in ("HMMA", "IMMA", "QMMA"):
+            for field in ("flops", "old_flops", "awaited_flops"):
+                tally[field] += times * 2 * 16 * 8 * 16
