@@ -155,6 +155,9 @@ class _Bench:
             for buffer, (view, values) in zip(inputs, self._pair.inputs, strict=True):
                 if isinstance(values, np.ndarray):
                     buffer[: values.size].copy_(torch.from_numpy(values))
+                elif view.dtype.startswith("float8"):  # torch draws none of these
+                    drawn = torch.normal(values.mean, values.std, buffer.shape, device="cuda")
+                    buffer.view(getattr(torch, view.dtype)).copy_(drawn)
                 else:
                     buffer.view(getattr(torch, view.dtype)).normal_(values.mean, values.std)
 

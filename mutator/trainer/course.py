@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from triton_mutate.base.errors import UsageError
 from triton_mutate.grader.batch.pool import Graders
-from triton_mutate.grader.formats.manifest import Entry
+from triton_mutate.grader.formats.manifest import Difficulty, Entry, read_manifest
 from triton_mutate.mutator.exercises.folder import write_exercises
 from triton_mutate.mutator.exercises.proof import Draft, prove
 from triton_mutate.mutator.exercises.skeletons import make_skeletons
 from triton_mutate.mutator.faults import find_fault
 from triton_mutate.mutator.mutants import find_mutants
 from triton_mutate.mutator.syntax.source import Source
-from triton_mutate.mutator.trainer.progress import Lesson
+from triton_mutate.mutator.trainer.progress import Lesson, changing_progress
 from triton_mutate.seeds import load_op
 
 TOPICS = {
@@ -96,6 +97,17 @@ TO_WRITE = {  # the kernel that ends each topic
     "speed": "layer_norm",
     "attention": "flash_attention",
 }
+
+
+def adopt_exercises(folder: Path) -> None:
+    """Make a course of a folder's exercises, from easy to hard. Those that it has already keep their places."""
+    entries = read_manifest(folder).values()
+    if not entries:
+        raise UsageError(f"{folder} has no exercises; `mutate generate --out` makes some")
+    with changing_progress(folder) as progress:
+        known = {lesson.id for lesson in progress.course}
+        new = [entry for level in Difficulty for entry in entries if entry.difficulty is level]
+        progress.course += [Lesson(entry.difficulty.value, entry.id) for entry in new if entry.id not in known]
 
 
 def build_course(pool: Graders, folder: Path, progress: Callable[[float], None]) -> list[Lesson]:

@@ -25,17 +25,24 @@ def _default() -> Path:
 @click.command()
 @click.argument("topic", required=False)
 @click.option("--dir", "folder", type=options.FOLDER, help=f"Where the course is kept.  [default: {COURSE}]")
+@click.option("--exercises", type=options.FOLDER, help="Work through this folder from `mutate generate` instead.")
 @options.settings
 @terminal.reports_errors
-def train(topic: str | None, folder: Path | None, settings: Settings) -> None:
+def train(topic: str | None, folder: Path | None, exercises: Path | None, settings: Settings) -> None:
     """Work through a course of broken kernels, from a dropped mask to attention. It regrades on every save."""
     from triton_mutate.cli.trainer.loop import Trainer
     from triton_mutate.grader.batch.pool import Pool
     from triton_mutate.grader.grade import Grader
-    from triton_mutate.mutator.trainer.course import build_course
+    from triton_mutate.mutator.trainer.course import adopt_exercises, build_course
     from triton_mutate.mutator.trainer.progress import FILE_NAME, changing_progress, read_progress
 
-    folder = folder or Path("." if Path(FILE_NAME).exists() and Path("manifest.jsonl").exists() else COURSE)
+    if exercises and folder:
+        raise click.UsageError("give --dir or --exercises, not both")
+    if exercises:
+        adopt_exercises(exercises)
+    folder = (
+        exercises or folder or Path("." if Path(FILE_NAME).exists() and Path("manifest.jsonl").exists() else COURSE)
+    )
     settings, notice = sandbox_if_possible(settings)
     with Grader(settings) as grader:
         if not read_progress(folder).course:
