@@ -74,11 +74,12 @@ def passes(instructions: Sequence[Instruction]) -> dict[int, int]:
 
 
 def _passes(addresses: np.ndarray, width: int) -> int:
-    """A pass serves one word of each bank. Wide accesses go in halves or quarters of a warp, unless lanes share them."""
+    """A pass serves one word of each bank. Wide accesses go a half or a quarter of a warp at a time."""
     words = max(width // 4, 1)
     groups = max(words // 2, 1) if len(set(addresses.tolist())) <= WARP // 2 else words
     return sum(
-        int(np.bincount(np.unique(group // (4 * words)) % (_BANKS // words)).max()) for group in np.split(addresses, groups)
+        int(np.bincount(np.unique(group // (4 * words)) % (_BANKS // words)).max())
+        for group in np.split(addresses, groups)
     )
 
 

@@ -102,7 +102,9 @@ def fit(timed: Sequence[Timed], start: Card) -> Card:
         left_out = Timings([one for one in timed if one.family == family])
         errors.append(abs(left_out.errors(card)[0]))
         shares.append(left_out.shares(card))
-    ours, theirs = ({name: np.concatenate([one[name] for one in side]) for name in LIMITS} for side in zip(*shares, strict=True))
+    ours, theirs = (
+        {name: np.concatenate([one[name] for one in side]) for name in LIMITS} for side in zip(*shares, strict=True)
+    )
     spread = _fit_spread(np.concatenate(errors), ours, theirs, start.spread)
     return msgspec.structs.replace(Timings(timed).fit_constants(start), spread=spread, kernels=len(timed))
 

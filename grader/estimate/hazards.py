@@ -17,8 +17,15 @@ _WIDEST = 16  # the bytes that a thread can load at once
 _GOOD_TILE = 128 * 128
 _NAMES = [field.name for field in fields(Work)]
 _PER_PROGRAM = _NAMES[_NAMES.index("instructions") : _NAMES.index("read_bytes")]
-_WAITS = [name for name in _PER_PROGRAM if name.endswith("waits") or name in ("barriers", "fences", "stalls", "branches")]
-_BYTES = [name for name in _PER_PROGRAM if name.endswith("bytes")] + ["lines", "fresh_lines", "stored_lines", "atomic_sectors"]
+_WAITS = [
+    name for name in _PER_PROGRAM if name.endswith("waits") or name in ("barriers", "fences", "stalls", "branches")
+]
+_BYTES = [name for name in _PER_PROGRAM if name.endswith("bytes")] + [
+    "lines",
+    "fresh_lines",
+    "stored_lines",
+    "atomic_sectors",
+]
 _VERBS = {Use.READ: "load", Use.WRITE: "store", Use.ATOMIC: "atomic"}
 
 

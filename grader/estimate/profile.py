@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from triton_mutate.base.views import ITEM_SIZES, View
 from triton_mutate.capture.trace import Copy, Data, Fill, Options, Sum
+from triton_mutate.grader.estimate.banks import passes
 from triton_mutate.grader.estimate.counts import CACHE_LINE, SECTOR, Counts, Place, Traffic
 from triton_mutate.grader.estimate.sass import GLOBAL_ACCESSES, Run, read_sass, runs_of
-from triton_mutate.grader.estimate.work import Profile, Tally, Work
 from triton_mutate.grader.estimate.waits import Sources, tally_waits
-from triton_mutate.grader.estimate.banks import passes
+from triton_mutate.grader.estimate.work import Profile, Tally, Work
 from triton_mutate.ir.concurrency import WARP
 from triton_mutate.ir.memory_effects import Use
 
@@ -189,7 +189,9 @@ def _pieces(runs: list[Run]) -> dict[Place, float]:
 
 def _tally_instructions(runs: list[Run], warps: int, tally: Tally) -> None:
     conflicts = passes([run.instruction for run in runs])
-    waiting = {run.loop for run in runs if run.instruction.name == "WARPGROUP" and run.instruction.operands.endswith("0x0 ")}
+    waiting = {
+        run.loop for run in runs if run.instruction.name == "WARPGROUP" and run.instruction.operands.endswith("0x0 ")
+    }
     for position, (instruction, count, loop) in enumerate(runs):
         name, times = instruction.name, count * warps
         tally["instructions"] += times

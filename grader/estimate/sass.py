@@ -96,7 +96,11 @@ def runs_of(assembly: Assembly, counts: Counts, threads: int) -> list[Run]:
             continue
         done.add(loop)
         place, nbytes = _largest_access(loop, counts, threads)
-        moves = {at: one.width / nbytes for at, one in enumerate(instructions) if one.place == place and one.name in GLOBAL_ACCESSES}
+        moves = {
+            at: one.width / nbytes
+            for at, one in enumerate(instructions)
+            if one.place == place and one.name in GLOBAL_ACCESSES
+        }
         unrolled = min(max(sum(share for at, share in moves.items() if at in span) // 1, 1), _MOST_UNROLLED)
         trips = loop.trips / unrolled
         if unrolled > 1 and loop.starts and (copies := sum(share for at, share in moves.items() if at not in span)):
