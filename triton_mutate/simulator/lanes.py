@@ -1,6 +1,7 @@
 """The elements that one load, store or atomic touches, as something to index flat arrays with."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from triton_mutate.base.views import Shape, offset_range
 from triton_mutate.simulator.paging import PagedArray
 from triton_mutate.simulator.values import Pointers, full, lanes
+
+_MOST_CROPS = 8
 
 
 class ActiveLanes:
@@ -24,12 +27,16 @@ class ActiveLanes:
         self._strides: Shape | None = None
         self._tile_strides = pointers.strides
         self.empty = False
-        if mask is not None and not mask.all():
-            if not mask.any():
+        if mask is not None and (crop := _crop_of(mask, self.shape)).box is not None:
+            if not crop.box:
                 self.empty = True
                 return
-            pointers, mask = self._crop(pointers, mask)
-            self._mask = None if mask.all() else full(mask, pointers.shape, programs)
+            self._box, self._mask = crop.box, crop.mask
+            shift = sum(side.start * stride for side, stride in zip(crop.box[1:], pointers.strides, strict=True))
+            irregular = None if pointers.irregular is None else _boxed(pointers.irregular, crop.box)
+            pointers = Pointers(
+                pointers.base + shift if shift else pointers.base, crop.shape, pointers.strides, irregular
+            )
         self._window = pointers.shape
         if self._mask is None and pointers.irregular is None:
             self._strides = pointers.strides
@@ -40,26 +47,6 @@ class ActiveLanes:
         self._first, self._last = _extremes(self._addresses)
         below, above = offset_range(self._window, self._strides) if self._strides else (0, 0)
         self.low, self.high = self._first + below, self._last + above
-
-    def _crop(self, pointers: Pointers, mask: np.ndarray) -> tuple[Pointers, np.ndarray]:
-        anywhere: Any = mask.any(0) if len(mask) > 1 else mask[0]
-        box, shift = [], 0
-        for axis, (size, stride) in enumerate(zip(pointers.shape, pointers.strides, strict=True)):
-            others = tuple(other for other in range(anywhere.ndim) if other != axis)
-            (active,) = (anywhere.any(others) if others else anywhere).nonzero()
-            box.append(slice(int(active[0]), int(active[-1]) + 1) if anywhere.shape[axis] > 1 else slice(0, size))
-            shift += box[-1].start * stride
-        self._box = (slice(None), *box)
-        irregular = None if pointers.irregular is None else self._boxed(pointers.irregular)
-        shape = tuple(side.stop - side.start for side in box)
-        return Pointers(pointers.base + shift, shape, pointers.strides, irregular), self._boxed(mask)
-
-    def _boxed(self, values: np.ndarray) -> np.ndarray:
-        if self._box is None:
-            return values
-        return values[
-            tuple(side if size > 1 else slice(None) for side, size in zip(self._box, values.shape, strict=True))
-        ]
 
     def bind(self, start: int, size: int) -> bool:
         """Count in elements of `size` bytes from the address `start`. False if some address is not a multiple."""
@@ -92,7 +79,7 @@ class ActiveLanes:
 
     def pick(self, values: np.ndarray) -> np.ndarray:
         """The active lanes of a value."""
-        boxed = full(self._boxed(values), self._window, self.shape[0])
+        boxed = full(_boxed(values, self._box), self._window, self.shape[0])
         return boxed if self._mask is None else boxed[self._mask]
 
     def place(self, picked: np.ndarray, other: np.ndarray | None) -> np.ndarray:
@@ -119,6 +106,45 @@ class ActiveLanes:
             return self._index + self._origin
         index = Pointers(self._index + self._origin, self._window, tuple(self._steps)).addresses()
         return full(index, self._window)
+
+
+@dataclass(frozen=True)
+class _Crop:
+    of: np.ndarray  # a mask. It is held, so that no other can have its id
+    box: tuple[slice, ...] | None = None  # None if it is all true, and empty if it is all false
+    shape: Shape = ()
+    mask: np.ndarray | None = None  # within the box, unless it is all true there
+
+
+_crops: dict[tuple[int, Shape], _Crop] = {}
+
+
+def _crop_of(mask: np.ndarray, shape: Shape) -> _Crop:
+    """Most masks are the same for several accesses, and for every trip of a loop."""
+    if crop := _crops.get((id(mask), shape)):
+        return crop
+    if mask.all() or not mask.any():
+        crop = _Crop(mask, None if mask.size == 0 or mask.flat[0] else ())
+    else:
+        anywhere: Any = mask.any(0) if len(mask) > 1 else mask[0]
+        sides = []
+        for axis, size in enumerate(shape[1:]):
+            others = tuple(other for other in range(anywhere.ndim) if other != axis)
+            (active,) = (anywhere.any(others) if others else anywhere).nonzero()
+            sides.append(slice(int(active[0]), int(active[-1]) + 1) if anywhere.shape[axis] > 1 else slice(0, size))
+        box, window = (slice(None), *sides), tuple(side.stop - side.start for side in sides)
+        inner = _boxed(mask, box)
+        crop = _Crop(mask, box, window, None if inner.all() else full(inner, window, shape[0]))
+    if len(_crops) >= _MOST_CROPS:
+        _crops.clear()
+    _crops[id(mask), shape] = crop
+    return crop
+
+
+def _boxed(values: np.ndarray, box: tuple[slice, ...] | None) -> np.ndarray:
+    if box is None:
+        return values
+    return values[tuple(side if size > 1 else slice(None) for side, size in zip(box, values.shape, strict=True))]
 
 
 def _extremes(addresses: np.ndarray) -> tuple[int, int]:
