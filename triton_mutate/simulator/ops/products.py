@@ -32,6 +32,22 @@ def _to_two_bf16(x: np.ndarray) -> np.ndarray:
 
 
 def _add_fp8_products(a: np.ndarray, b: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The zeros that pad a tile add nothing, unless they meet NaN, and are left out for speed."""
+    if not (np.isfinite(a).all() and np.isfinite(b).all()):
+        return _add_in_few_bits(a, b, total)
+    rows, depth, columns = _used(a, -2), min(_used(a, -1), _used(b, -2)), _used(b, -1)
+    shape = np.broadcast_shapes(total.shape, (*a.shape[:-1], 1), (*b.shape[:-2], 1, b.shape[-1]))
+    result, part = _keep_bits(np.broadcast_to(total, shape).copy(), _FP8_BITS), np.s_[..., :rows, :columns]
+    result[part] = _add_in_few_bits(a[..., :rows, :depth], b[..., :depth, :columns], result[part])
+    return result
+
+
+def _used(x: np.ndarray, axis: int) -> int:
+    """Past this index along the axis, all are zero."""
+    return int(np.flatnonzero(x.swapaxes(axis, 0).reshape(x.shape[axis], -1).any(1)).max(initial=0)) + 1
+
+
+def _add_in_few_bits(a: np.ndarray, b: np.ndarray, total: np.ndarray) -> np.ndarray:
     """As Hopper's `wgmma` does: each step cuts the total and 32 products to the bits that the largest of them has."""
     for start in range(0, a.shape[-1], _FP8_DEPTH):
         left, right = a[..., start : start + _FP8_DEPTH, None], b[..., None, start : start + _FP8_DEPTH, :]
