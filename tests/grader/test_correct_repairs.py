@@ -3,7 +3,7 @@
 import pytest
 from support import REPAIRS, grade_all, source_of
 
-from triton_mutate.seeds import op_names
+from triton_mutate.seeds import load_op, op_names
 
 pytestmark = pytest.mark.slow
 
@@ -30,4 +30,5 @@ def test_every_op_has_a_repair_in_another_style():
 )
 def test_seeds_with_large_tiles_fit_other_gpus(tmp_path, target):
     sources = {name: source_of(name) for name in op_names() if "tl.dot" in source_of(name)}
+    sources = {name: source for name, source in sources.items() if load_op(name).spec.runs_on(target)}
     assert [row for row in grade_all(tmp_path, sources, "--target", target).values() if row["verdict"] != "pass"] == []

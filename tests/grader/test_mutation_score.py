@@ -18,6 +18,7 @@ pytestmark = pytest.mark.campaign
 
 # (op, fault, text of the changed line): why the mutant meets the contract too
 EQUIVALENT = {
+    ("attention_backward", "off_by_one_loop", "start_m + BLOCK_M) - 1"): "the end is a multiple of the step",
     ("dropout", "drop_upcast", "x = tl.load"): "dividing by an fp32 scalar widens x anyway",
     ("dropout", "multiply_by_mask", "* keep"): "the product is finite wherever a kept element would be",
     ("flash_attention", "drop_min_bound", "range(0, length,"): "the extra keys lie in the future, and are masked",
@@ -29,6 +30,8 @@ EQUIVALENT = {
     ("flash_attention", "multiply_by_mask", "out = "): "padded rows are finite, since their loads are masked",
     ("flash_attention", "wrong_fill_value", "q = "): "it changes only rows that become zero",
     ("flash_attention", "wrong_fill_value", "k = "): "only rows that become zero see padded keys",
+    ("grouped_gemm", "multiply_by_mask", "tiles * is_earlier"): "these are integers",
+    ("grouped_gemm", "wrong_fill_value", "ends = "): "the tiles of padded experts come last, and their programs return",
     ("layer_norm", "multiply_by_mask", "* mask"): "padded lanes hold -mean, which is finite",
     (
         "layer_norm_backward",
@@ -37,11 +40,13 @@ EQUIVALENT = {
     ): "padded weights are multiplied by dy, which is zero there",
     ("layer_norm_backward", "wrong_fill_value", " x = "): "padded x is multiplied by dy, which is zero there",
     ("layer_norm_backward", "wrong_fill_value", "dy = "): "padded dy meets a zero weight, or a masked store",
+    ("linear_attention", "swap_sibling_tile", "offs_v = "): "the two are equal wherever there is a second program",
     ("matmul_2d", "drop_min_bound", "pid % group_size_m"): "it only reorders the tiles of a group",
     ("matmul_2d", "exceed_shared_memory", "num_stages=16"): "one config still fits, and the autotuner skips the others",
     ("paged_attention", "strip_boundary_mask", "k = "): "masked tokens read page 0, and their scores are replaced",
     ("paged_attention", "wrong_fill_value", "q = "): "it changes only rows that are not stored",
     ("paged_attention", "wrong_fill_value", "k = "): "the scores of padded keys are replaced",
+    ("topk", "drop_upcast", "x = "): "elements are only compared",
 }
 if triton.__version__ >= "3.8":  # before that, `tl.histogram` counts a value past its last bin in its first
     EQUIVALENT["histogram", "flip_strictness", "x <= n_bins"] = "the extra bin is masked when the counts are added"
