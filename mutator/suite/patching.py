@@ -72,6 +72,7 @@ class Patcher:
     def __init__(self) -> None:
         self._functions: dict[str, list[FunctionType]] = {}
         self._kernels: list[Any] = []
+        self._read: dict[Mutation, dict[int, Any]] = {}
 
     def index(self, paths: Sequence[str]) -> None:
         """Find the functions of these files, and all kernels."""
@@ -106,7 +107,8 @@ class Patcher:
         """Meanwhile only the kernel's source is the mutant's, so it can be compiled beside the original."""
         functions = self._functions_of(mutation)
         changed = {function for function in functions if function.__code__.co_firstlineno in mutation.site.scope}
-        with self.shown(mutation), source_read_again([kernel for kernel in self._kernels if kernel.fn in changed]):
+        kernels = [kernel for kernel in self._kernels if kernel.fn in changed]
+        with self.shown(mutation), source_read_again(kernels, self._read.setdefault(mutation, {})):
             yield
 
     @contextmanager

@@ -24,8 +24,11 @@ class Chooser:
     def tune(self, tuning: Tuning) -> Any:
         tuner, earlier = tuning.tuner, self._cached.setdefault((tuning.tuner, tuning.key), [])
         # An autotuner that has seen a key prunes no more, so a config that suited other arguments runs on these too.
-        earlier += [config for config in tuning.configs if config not in earlier]
-        configs = tuning.configs = [*tuning.configs, *(config for config in earlier if config not in tuning.configs)]
+        if earlier != tuning.configs:  # quick if they are the very same; comparing two configs is not
+            new = [config for config in tuning.configs if config not in earlier] if earlier else tuning.configs
+            tuning.configs = [*tuning.configs, *(config for config in earlier if config not in tuning.configs)]
+            earlier += new
+        configs = tuning.configs
         position = list(self.tuners).index(tuner) if tuner in self.tuners else len(self.tuners)
         wanted = self.choices[position] % len(configs) if position < len(self.choices) else 0
         *preferred, last = configs[wanted:] + configs[:wanted]

@@ -34,12 +34,18 @@ def reload_kernels(kernels: Sequence[Any], changed: Container[Any]) -> None:
 
 
 @contextlib.contextmanager
-def source_read_again(kernels: Sequence[Any]) -> Iterator[None]:
-    """Meanwhile, these have the source that `linecache` has. All that was compiled from them stays."""
+def source_read_again(kernels: Sequence[Any], read: dict[int, dict[str, Any]]) -> Iterator[None]:
+    """Meanwhile, these have the source that `linecache` has. All that was compiled from them stays.
+
+    Reading is slow, so `read` keeps what was read, for the next time that the source is the same.
+    """
     states = [dict(vars(kernel)) for kernel in kernels]
     try:
         for kernel in kernels:
-            JITCallable.__init__(kernel, kernel.fn)
+            if id(kernel) not in read:
+                JITCallable.__init__(kernel, kernel.fn)
+                read[id(kernel)] = dict(vars(kernel))
+            vars(kernel).update(read[id(kernel)])
         yield
     finally:
         for kernel, state in zip(kernels, states, strict=True):
