@@ -17,6 +17,8 @@ from triton_mutate.capture import torch_api
 from triton_mutate.capture.cuda import Gap
 from triton_mutate.capture.triton_api.errors import COMPILE_ERRORS, innermost
 from triton_mutate.capture.triton_api.launches import watch_launches
+from triton_mutate.capture.triton_api.marking import set_marking
+from triton_mutate.ir.marks import Marking
 from triton_mutate.ir.text import source_lines
 from triton_mutate.live.launch import LiveLaunch
 from triton_mutate.live.simulation import LaunchFault, Live
@@ -76,6 +78,7 @@ class LaunchLog:
         self.carry_out: CarryOut = LiveLaunch.run
         if live:
             live.carry_out = self._simulate
+            set_marking(Marking.REQUESTED)  # a `breakpoint()` or a bare `print` compiles, and nothing watches it
         else:
             watch_launches(self._note_on_gpu)
 
