@@ -97,6 +97,10 @@ def check_before(fix, options):
     subprocess.run(["tar", "-x", "-C", root], input=archive, check=True)
     if (root / "fla").is_dir():  # it imports its models, which need the transformers of their day
         (root / "fla/__init__.py").write_text("__version__ = '0'\n")
+    if (exports := root / "src/liger_kernel/transformers/__init__.py").exists():  # and so does this
+        exports.write_text(
+            re.sub(r"(?m)^from \S+(monkey_patch|auto_model) import (\([^)]*\)|.*)", "", exports.read_text())
+        )
     if not (tests := tests_for(root, files)):
         return {"runs": False, "said": "it had no test", "rows": [], "changed": []}
     words = ["check", *files, "-j", 1, "--json", "--budget", options.budget, "--out", options.out / fix.commit, "--"]
@@ -111,7 +115,7 @@ def check(fixes, options):
     fixes = [fix for fix in fixes if fix.name in CHECKED_LIBRARIES and not fix.row["kind"].startswith("perf_")]
     random.Random(options.seed).shuffle(fixes)
     count = 0
-    for fix in fixes:
+    for fix in [fix for fix in fixes if fix.commit in options.only] if options.only else fixes[options.skip :]:
         if not (kept := options.out / f"{fix.commit}.json").exists():
             kept.write_text(json.dumps(check_before(fix, options)))
         result = json.loads(kept.read_text())
@@ -163,6 +167,8 @@ if __name__ == "__main__":
     parser.add_argument("--clones", required=True)
     parser.add_argument("--out", type=lambda path: Path(path).resolve(), required=True)
     parser.add_argument("--count", type=int, default=20, help="check: stop after this many fixes whose library runs")
+    parser.add_argument("--skip", type=int, default=0, help="check: start after this many of the drawn fixes")
+    parser.add_argument("--only", nargs="+", help="check: these commits")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--budget", type=float, default=40, help="check: seconds for each fix")
     parser.add_argument("--set-aside", action="store_true", help="scan: the third that no fault was written for")

@@ -10,14 +10,12 @@ from triton_mutate.live.simulation import Live
 from triton_mutate.mutator.check.failures import LAUNCH_ERROR
 from triton_mutate.mutator.check.findings import Place, Symptom
 from triton_mutate.mutator.check.trail import Trail
+from triton_mutate.mutator.check.tuners import Tuners
 from triton_mutate.mutator.harness.runs import LaunchLog, real_path
 from triton_mutate.mutator.probes.execution import TooSlow, cpu_limit
 from triton_mutate.mutator.probes.recording import Library
 from triton_mutate.mutator.probes.watching import Sighting, watching
 from triton_mutate.simulator.observer import Observer
-
-_MOST_TUNERS = 256
-OTHER_CONFIGS = (-1, 5)  # the last is often the largest, and one from the middle mixes large and small tiles
 
 
 class AllBut(Baseline):
@@ -44,15 +42,17 @@ class Bench:
     live: Live
     log: LaunchLog
     library: Library
+    tuners: Tuners
     assumptions: Sequence[str]
     seconds: float  # for one input
 
     @contextlib.contextmanager
-    def observing(self, config: int = 0, *observers: Observer, limit: float | None = None) -> Iterator[Observed]:
+    def observing(
+        self, config: int = 0, *observers: Observer, limit: float | None = None, trials: bool = False
+    ) -> Iterator[Observed]:
         live, seen = self.live, Observed(Trail(self.library.files))
         live.account.faults.clear()
-        live.chooser.tuners.clear()
-        live.chooser.choices = (config,) * _MOST_TUNERS
+        self.tuners.choose(config, trials)
         try:
             with cpu_limit(limit or self.seconds), watching(self.log, seen.trail, *observers) as seen.sighting:
                 yield seen

@@ -2,6 +2,7 @@
 
 import ast
 import resource
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +19,7 @@ from triton_mutate.live.simulation import simulate
 from triton_mutate.mutator.check.bench import Bench
 from triton_mutate.mutator.check.exploration import Exploration
 from triton_mutate.mutator.check.findings import Checked, Finding, relative
+from triton_mutate.mutator.check.tuners import Tuners
 from triton_mutate.mutator.harness.forks import Lost
 from triton_mutate.mutator.harness.runs import real_path
 from triton_mutate.mutator.harness.session import BaselineError, output_to, prepare_for_forks
@@ -97,15 +99,16 @@ class _Campaign:
         self.checked, self.imports = Checked(), Imports()
         self._plan, self._workers, self._advance = plan, workers, advance
         self._library = Library([str(file) for file in plan.sources])
-        self._count, self._done, self._seconds = 1, 0, 0.0
+        assert workers.live
+        self._tuners = Tuners(workers.live.chooser)
+        self._count, self._done, self._spent = 1, 0, 0.0
 
     def run(self) -> None:
         plan, runner = self._plan, self._workers.runner
         functions = by_function(list(runner.items)) if runner else {str(plan.script): []}
         self.checked.left_out |= runner.uncollected if runner else {}
         self._count = len(functions)
-        shared = plan.budget and plan.budget * min(self._workers.count, self._count) / self._count
-        self._seconds = shared or SECONDS_FOR_A_FUNCTION * (1 if runner else 4)
+        self._tuners.take_over()
         for name, cases in functions.items():
             work = partial(self._explore, name, cases)
             self._workers.submit(
@@ -113,22 +116,31 @@ class _Campaign:
             )
         self._workers.finish()
 
+    def _share(self) -> float:
+        """The seconds for the next function. What the earlier ones have left of a budget goes to the later ones."""
+        if not (budget := self._plan.budget):
+            return SECONDS_FOR_A_FUNCTION * (4 if self._plan.script else 1)
+        total = budget * min(self._workers.count, self._count)
+        return min(max((total - self._spent) / (self._count - self._done), total / self._count), budget)
+
     def _explore(self, name: str, cases: Sequence[str], context: Context) -> tuple[Checked, Imports]:
-        live, plan = self._workers.live, self._plan
+        live, plan, seconds = self._workers.live, self._plan, self._share()
         assert live
         _, hard = resource.getrlimit(resource.RLIMIT_AS)
         if hard == resource.RLIM_INFINITY:
             resource.setrlimit(resource.RLIMIT_AS, (own_memory()[0] + _MORE_MEMORY, hard))
         live.account = Account()
-        bench = Bench(live, self._workers.launch_log, self._library, plan.assumptions, max(self._seconds / 3, 10))
+        bench = Bench(
+            live, self._workers.launch_log, self._library, self._tuners, plan.assumptions, max(seconds / 3, 10)
+        )
         checked = Checked(dict(self.checked.by_key), dict(self.checked.overflows))
-        exploration = Exploration(bench, checked, plan.out / "findings", self._seconds, context.note)
+        exploration = Exploration(bench, checked, plan.out / "findings", seconds, context.note)
         if plan.script:
             exploration.of_script(plan.script)
         else:
             exploration.of_tests(context.runner, name, cases)
         live.account.faults.clear()
-        checked.account = live.account
+        checked.account, checked.seconds = live.account, time.process_time()
         return checked, replace(Imports.so_far(live), compiled={})
 
     def _on_note(self, finding: Finding | None) -> None:
@@ -142,6 +154,7 @@ class _Campaign:
             checked.left_out[name] = "it hung" if result.timed_out else "its process ended early; see logs/check.log"
             return
         part, imports = result
+        self._spent += part.seconds
         checked.inputs, checked.refused = checked.inputs + part.inputs, checked.refused + part.refused
         checked.left_out |= part.left_out
         checked.cut_short += part.cut_short

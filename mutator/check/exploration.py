@@ -7,7 +7,7 @@ import os
 import runpy
 import sys
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -38,7 +38,7 @@ class Exploration:
     folder: Path  # for reproducers
     seconds: float  # of CPU time
     tell: Callable[[Finding | None], None]  # None shows only that it is alive
-    _turns: deque[Iterator[None]] = field(default_factory=deque)
+    _turns: list[Iterator[None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._recorder = Recorder(self.bench.library, self.bench.log)
@@ -57,7 +57,7 @@ class Exploration:
             """A variant that launches nothing, as when it is skipped, gives way to the next at once."""
             for number, test in enumerate(itertools.islice(variants(runner, cases, cases), _MOST_VARIANTS)):
                 if self._start(TestSubject(self.bench, runner, test, comparisons), name):
-                    yield from itertools.repeat(None, 2)
+                    yield
                 elif number >= _MOST_IDLE and not self._has_launched:
                     return
 
@@ -73,6 +73,7 @@ class Exploration:
                 if not isinstance(error, SystemExit) or error.code:
                     self.checked.left_out[str(script)] = f"{type(error).__name__}: {error}"
         self.checked.inputs += bool(seen.trail.last_store())
+        self.bench.tuners.take_over()
         self._deadline = time.process_time() + self.seconds
         for symptom in seen.faults:
             self._keep(Finding(symptom, f"{script}, as it is", 0, str(script)))
@@ -80,10 +81,13 @@ class Exploration:
         self._take_turns(str(script))
 
     def _take_turns(self, name: str) -> None:
+        """Whichever has had the least time goes next, so that dear inputs do not crowd out cheap ones."""
+        spent: dict[Iterator[None], float] = defaultdict(float)
         while self._turns and self._has_time:
-            with contextlib.suppress(StopIteration):
-                next(turns := self._turns.popleft())
-                self._turns.append(turns)
+            turns, started = min(self._turns, key=spent.__getitem__), time.process_time()
+            if next(turns, True):
+                self._turns.remove(turns)
+            spent[turns] += time.process_time() - started
         self.checked.cut_short += [name] * bool(self._turns)
 
     def _start_calls(self, first: int) -> None:
@@ -99,6 +103,8 @@ class Exploration:
         for case in subject.starts():
             with self._recorder.recording() if name else contextlib.nullcontext():
                 trial = self._attempt(subject, case)
+            if subject.is_misdrawn(trial):
+                return False
             if trial.fate is Fate.RAN and trial.seen:
                 break
             failed.append((case, trial))
@@ -145,14 +151,14 @@ class Exploration:
                 self._consider(subject, case, trial.symptoms, usual)
                 yield
             if number == len(base.sizes) and not seen.trail.kernels <= self.checked.overflows.keys():
-                self._find_overflows(subject, base, seen.trail.kernels)
+                self._find_overflows(subject, base, seen)
 
-    def _find_overflows(self, subject: Subject, base: Case, kernels: set[str]) -> None:
+    def _find_overflows(self, subject: Subject, base: Case, seen: Observed) -> None:
         def passes(case: Case) -> bool:
             return self._attempt(subject, case, only="").fate is Fate.RAN
 
-        found = find_overflows(subject.domain, base, passes, subject.describe, self.bench.log)
-        own = {kernel: overflow for kernel, overflow in found.items() if kernel in kernels}
+        found = find_overflows(subject.domain, base, passes, subject.describe, seen.sighting.tiles, self.bench.log)
+        own = {kernel: overflow for kernel, overflow in found.items() if kernel in seen.trail.kernels}
         self.checked.overflows = own | self.checked.overflows
 
     def _consider(self, subject: Subject, case: Case, symptoms: Sequence[Symptom], usual: Sequence[object]) -> None:

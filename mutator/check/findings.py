@@ -2,6 +2,7 @@
 
 import linecache
 import os
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from triton_mutate.live.account import Account, ReportedFault
 from triton_mutate.mutator.probes.overflow import Overflow
 
 # How much less likely each is to be a bug that does harm, on the scale of an input's strangeness.
-_DOUBT = {"undefined_lane": 3.0, "nan": 0.5, "race": 0.5, "gradient": 0.5, "timeout": 1.0}
+_DOUBT = {"undefined_lane": 3.0, "nan": 0.5, "race": 1.0, "gradient": 0.5, "timeout": 1.0, "launch_error": 1.0}
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Checked:
     account: Account = field(default_factory=Account)
     inputs: int = 0  # that ran to a result
     refused: int = 0
+    seconds: float = 0.0  # of CPU time
     left_out: dict[str, str] = field(default_factory=dict)  # tests that could not be varied, and why
     cut_short: list[str] = field(default_factory=list)  # those that had inputs left when their time was up
     unlaunched: list[str] = field(default_factory=list)  # kernels
@@ -96,10 +98,9 @@ class Checked:
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
-    """The most ordinary first. More of one kind in one kernel are often the same bug, so they come after the rest."""
-    seen, keys = set(), {}
+    """The most ordinary first. More in one file are often the same bug, so they come after the rest."""
+    seen, keys = Counter[str](), {}
     for finding in sorted(findings, key=lambda finding: (finding.rank, finding.symptom.key)):
-        kind = finding.symptom.reason, finding.symptom.place.kernel
-        keys[finding] = finding.rank + (kind in seen)
-        seen.add(kind)
+        keys[finding] = finding.rank + min(seen[finding.symptom.place.file], 2)
+        seen[finding.symptom.place.file] += 1
     return sorted(keys, key=keys.__getitem__)

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from triton_mutate.capture import torch_api
-from triton_mutate.mutator.check.bench import OTHER_CONFIGS, Bench, Observed, launch_error
+from triton_mutate.mutator.check.bench import Bench, Observed, launch_error
 from triton_mutate.mutator.check.findings import Place, Symptom
 from triton_mutate.mutator.check.reproducers import script_for_call
 from triton_mutate.mutator.check.subjects import Fate, Subject, Trial, innermost_place
 from triton_mutate.mutator.check.trail import UndefinedLanes
 from triton_mutate.mutator.probes import helpers
-from triton_mutate.mutator.probes.calls import ALL, GRADIENT, VariedCall
+from triton_mutate.mutator.probes.calls import ALL, GRADIENT, OTHER_CONFIGS, VariedCall
 from triton_mutate.mutator.probes.execution import Difference, Execution, TooSlow, difference, execute, rounding_of
-from triton_mutate.mutator.probes.tensors import LAYOUTS, as_array
+from triton_mutate.mutator.probes.tensors import LAYOUTS, Whole, as_array
 from triton_mutate.mutator.probes.watching import SMALL_WORK
 from triton_mutate.search.cases import Case
 from triton_mutate.simulator.observer import Observer
@@ -29,7 +29,10 @@ _VALUES = ("large", "zero", "tiny", "far below zero", "far above zero")
 
 
 class CallSubject(Subject):
-    """Besides those of `VariedCall`, a case has the option `config`, and `gradient` to have that checked."""
+    """Besides those of `VariedCall`, a case has the option `config`, and `gradient` or `undefined` to check that.
+
+    With the option `trials`, the autotuner's trial runs come first. Otherwise they are left out.
+    """
 
     def __init__(self, bench: Bench, call: VariedCall) -> None:
         self._bench, self.call, self.domain = bench, call, call.domain
@@ -46,7 +49,8 @@ class CallSubject(Subject):
                 nudge(namespace)
 
         done = Execution(bench.log.run, TooSlow())
-        with bench.observing(case.settings.get("config") or 0, *observers) as seen:
+        settings = case.settings
+        with bench.observing(settings.get("config") or 0, *observers, trials=bool(settings.get("trials"))) as seen:
             done = execute(self.call.call, program, bench.log, seed, adjust)
         return done, seen
 
@@ -64,6 +68,7 @@ class CallSubject(Subject):
             return Trial(Fate.IDLE)
         oracles: dict[str, Callable[..., Iterator[Symptom]]] = {
             "layout": partial(self._unlike, "layout"),
+            "autotuning": self._spoiled_by_trials,
             "config": partial(self._unlike, "config"),
             "nan uninitialized": self._not_numbers,
             "undefined_lane": self._undefined_lanes,
@@ -74,6 +79,12 @@ class CallSubject(Subject):
                 # A kernel that ignores a stride strays outside its view on every line. That is one bug.
                 return Trial(Fate.RAN, found if reasons == "layout" else [*symptoms, *found], seen)
         return Trial(Fate.RAN, symptoms, seen)
+
+    def is_misdrawn(self, trial: Trial) -> bool:
+        """Integers may have a structure that new ones lack. Then they fault at the very sizes that were seen."""
+        has_integers = any(isinstance(spec.values, Whole) for spec in self.call.tensors.values())
+        is_faulty = has_integers and any(symptom.is_fault for symptom in trial.symptoms)
+        return is_faulty and bool(self._execute(self.domain.anchor)[1].faults)
 
     def _differs(self, case: Case, first: Execution, second: Execution, seen: Observed) -> Difference | None:
         rounding = 2 * rounding_of(self.call.program(case), seen.sighting.has_products)
@@ -90,7 +101,7 @@ class CallSubject(Subject):
         return place
 
     def _unlike(self, option: str, case: Case, done: Execution, seen: Observed) -> Iterator[Symptom]:
-        if not case.settings.get(option):
+        if not case.settings.get(option) or case.settings.get("trials"):
             return
         usual = case.changed({option: None})
         if not (found := self._differs(case, self._execute(usual)[0], done, seen)):
@@ -105,6 +116,18 @@ class CallSubject(Subject):
         how = "the same values in another layout" if option == "layout" else "another autotune config"
         place = place or self._place_of(found.expression, done, seen)
         yield Symptom(option, place, f"with {how}, {found}", lines=lines)
+
+    def _spoiled_by_trials(self, case: Case, done: Execution, seen: Observed) -> Iterator[Symptom]:
+        usual = case.changed({"trials": None})
+        if case.settings.get("trials") and (found := self._differs(case, self._execute(usual)[0], done, seen)):
+            program = self.call.program(case)
+            call = (*program.setup, *program.call)
+            check = f"assert_near({found.expression}, expected, tolerance={found.tolerance:.2g})"
+            said = (
+                f"on the first call, after the autotuner's trial runs, {found}. See `restore_value` and `reset_to_zero`"
+            )
+            lines = (*call, f"expected = {found.expression}.item()", *call, check)
+            yield Symptom("autotuning", self._place_of(found.expression, done, seen), said, lines=lines)
 
     def _lines(self, case: Case) -> tuple[str, ...]:
         program, config = self.call.program(case), case.settings.get("config")
@@ -138,7 +161,7 @@ class CallSubject(Subject):
             return self._differs(case, done, self._execute(case, UndefinedLanes(places))[0], seen)
 
         places = list(seen.trail.undefined_loads)
-        if places and not case.options and changed_by(places):
+        if places and case.settings.get("undefined") and changed_by(places):
             for place in places:
                 if found := changed_by([place]):
                     said = f"this load has no `other`, so its masked lanes are undefined. If they are not zero, {found}"
@@ -196,15 +219,17 @@ class CallSubject(Subject):
         widest: dict[Any, Any] = {"dtype": "float32"} if call.dtype not in ("", "float32") else {}
         exact = widest | {"gradient": True}
         has_gradient = len(call.program(base).call) > 1
+        trials = {"config": OTHER_CONFIGS[0], "trials": True}
         layouts = [layout for layout in LAYOUTS if layout != "far apart"]
-        changes: list[dict[Any, Any]] = [{"layout": (ALL, layout)} for layout in layouts[:2]]
-        changes += [exact] * has_gradient + [{"config": OTHER_CONFIGS[0]}] * seen.is_tuned
-        changes += [widest | {"values": (ALL, _VALUES[0])}]
+        changes: list[dict[Any, Any]] = [widest | {"values": (ALL, _VALUES[0])}]
+        changes += [{"layout": (ALL, layout)} for layout in layouts[:2]]
+        changes += [exact] * has_gradient + [{"config": OTHER_CONFIGS[0]}, trials] * seen.is_tuned
         changes += [change | (exact if has_gradient else {}) for change in call.other_flags()]
         changes += [*({"layout": (ALL, layout)} for layout in layouts[2:]), *call.other_dtypes()]
         changes += [widest | {"values": (ALL, how)} for how in _VALUES[1:]]
         changes += [{"layout": (name, layout)} for layout in layouts[:2] for name in (*names, GRADIENT)]
         changes += [widest | {"values": (name, _VALUES[0])} for name in names]
+        changes += [{"undefined": True}] * bool(seen.trail.undefined_loads)
         others = [base.changed(change) for change in changes]
         for index, case in enumerate(neighbours):
             more = [exact] * has_gradient + [{"config": OTHER_CONFIGS[index % 2]}] * seen.is_tuned
@@ -212,7 +237,7 @@ class CallSubject(Subject):
             others[3 * index + 2 : 3 * index + 2] = [case, *map(case.changed, more)]
         described = {self.describe(base)}
         for case in others:
-            if self.describe(case) not in described or {"config", "gradient"} & case.settings.keys():
+            if self.describe(case) not in described or {"config", "gradient", "undefined"} & case.settings.keys():
                 described.add(self.describe(case))
                 yield case
 

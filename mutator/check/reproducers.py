@@ -21,6 +21,7 @@ _HEADING = """Shows a finding of `mutate check`.
     mutate run repro.py    # on the simulator
     python repro.py        # on a GPU; for a memory fault, under PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer
 """
+_FOR_CONFIGS = helpers.forget_configs, helpers.use_config
 _FOR_TEST = '''"""{heading}
 {notes}
 """
@@ -28,6 +29,7 @@ _FOR_TEST = '''"""{heading}
 import gc
 import os
 import sys
+from typing import Any
 
 import pytest
 import torch
@@ -69,11 +71,13 @@ def script_for_test(symptom: Symptom, runner: Runner, test: str, changed: dict[s
     text = _FOR_TEST.format(
         heading=_HEADING,
         notes=quoted("\n".join(_notes(symptom))),
-        helper=f"{inspect.getsource(helpers.use_config)}\n\n" * bool(config),
+        helper="".join(f"{inspect.getsource(helper)}\n\n" for helper in _FOR_CONFIGS if config),
         test=literal(test, set()),
         update=f"        items[0].callspec.params.update({literal(changed, set())})\n" * bool(changed),
         config=f"        use_config({config})\n" * bool(config),
         folder=literal(os.getcwd(), set()),
         arguments=literal(arguments, set()),
     )
-    return text if config else text.replace("import gc\n", "", 1).replace("import triton\n", "", 1)
+    for line in ("import gc\n", "from typing import Any\n", "import triton\n") if not config else ():
+        text = text.replace(line, "", 1)
+    return text

@@ -6,18 +6,21 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from triton_mutate.mutator.check.bench import OTHER_CONFIGS, Bench, Observed, launch_error
+from triton_mutate.mutator.check.bench import Bench, Observed, launch_error
 from triton_mutate.mutator.check.failures import Comparisons, doubt_about
 from triton_mutate.mutator.check.findings import Place, Symptom
 from triton_mutate.mutator.check.reproducers import script_for_test
 from triton_mutate.mutator.harness.runner import Runner
 from triton_mutate.mutator.harness.runs import Ending, real_path
 from triton_mutate.mutator.probes.assumptions import meets
+from triton_mutate.mutator.probes.calls import OTHER_CONFIGS
 from triton_mutate.mutator.probes.execution import TooSlow
 from triton_mutate.mutator.probes.parameters import VariedTest
 from triton_mutate.mutator.probes.watching import SMALL_WORK
 from triton_mutate.search.cases import Case
 from triton_mutate.search.inferred import Inferred
+
+_WHOLE_TILES = 128
 
 
 class Fate(enum.Enum):
@@ -55,6 +58,10 @@ class Subject(abc.ABC):
     @abc.abstractmethod
     def script(self, case: Case, symptom: Symptom, folder: str) -> str:
         """A reproducer, for that folder."""
+
+    def is_misdrawn(self, trial: Trial) -> bool:
+        """Whether the faults on its first input are owed to how that was made."""
+        return False
 
     def simpler(self, case: Case) -> Iterator[Case]:
         """With fewer of its options."""
@@ -97,6 +104,8 @@ class TestSubject(Subject):
             doubt_about(runner.error, bench.library, self._comparisons.last) if run.ending is Ending.FAILED else None
         )
         is_own = self.test.is_given(case) and not case.settings.get("config")
+        if doubt == 0 and seen.faults:  # so a GPU is likely to show it too
+            symptoms = [with_doubt(replace(s, message=f"{s.message}. The test fails too"), -0.5) for s in symptoms]
         if place and doubt is not None and not symptoms and not is_own:
             said = " ".join(run.summary.partition("\n +")[0].split())[:300]
             symptoms.append(Symptom("test_failure", place, f"the test fails at these parameters: {said}", doubt))
@@ -106,10 +115,11 @@ class TestSubject(Subject):
         neighbours = list(self.domain.neighbours(base, seen.sighting.tiles, SMALL_WORK))
         first, count = self.starts()[:2], len(base.sizes)
         yield from (*first, *neighbours[:count])
+        even = first[-1]  # so that a fault at a tile's edge does not hide a wrong result
+        for index in [index for index, size in enumerate(self.domain.sizes) if size.is_free][-1:]:
+            even = self.domain.reduced(even.resized(index, _WHOLE_TILES), SMALL_WORK, keep=index)
         for config in OTHER_CONFIGS if seen.is_tuned else ():
-            # Some libraries remember the config that they chose for a shape, so one of these has a new shape.
-            fresh = self.domain.uneven(Case(base.build, tuple(size + abs(config) for size in base.sizes), ()))
-            yield from (case.changed({"config": config}) for case in (fresh, base) if self.domain.contains(case))
+            yield from (case.changed({"config": config}) for case in (base, even) if self.domain.contains(case))
         yield from neighbours[count:]
         if self.domain.work(self.domain.anchor) <= 64 * SMALL_WORK:
             yield self.domain.anchor

@@ -16,6 +16,7 @@ from triton_mutate.search.cases import Case
 from triton_mutate.search.inferred import Inferred, Size
 
 ALL, GRADIENT = "*", "the gradient"
+OTHER_CONFIGS = (-1, 5)  # the last is often the largest, and one from the middle mixes large and small tiles
 _MOST_FIXED = 4
 _BUILT = "<constructor>"  # the first step of the path of a constructor's argument
 # How to change floats, and how far that is from everyday use.
@@ -43,7 +44,8 @@ class Program:
 
 
 class VariedCall:
-    """A case's options are `layout` and `values`, each with the tensor that it is for, `dtype`, `flip` and `omit`.
+    """A case's options are `layout` and `values`, each with the tensor that it is for, `dtype`, `flip`, `omit`,
+    `loss_scale`, `weights` and `tuned`, which has a module and the index of a config for its autotuners.
 
     Equal sizes are taken for one size. If `loose`, that is only so where they are the same axis, counted from the last.
     """
@@ -98,7 +100,7 @@ class VariedCall:
 
     def _is_number(self, path: Path) -> bool:
         leaf = self._leaves[path]
-        return type(leaf) is int and leaf > 1 and names.may_be_size(str(path[path[0] == _BUILT]))
+        return names.may_be_size(str(path[path[0] == _BUILT]), leaf) and leaf > 1
 
     def _derived(self, value: int, holders: set[str]) -> _Formula | None:
         """From smaller sizes in other tensors: their product, a small multiple of one, or one more."""
@@ -194,6 +196,9 @@ class VariedCall:
             function, title = "module", f"{call.name}({listed(built_with, (), source)})"
             dtype = (options.get("dtype") or call.state[0]) if call.state[0] == self.dtype else call.state[0]
             setup.append(f'module = randomized({title}).to("cuda", torch.{dtype})' + ".eval()" * (not call.state[1]))
+            if factor := options.get("weights"):
+                setup += ["for weight_ in module.parameters():", f"    weight_.data *= {factor}"]
+                title += f" (weights times {factor})"
         ordered = {name: arguments[name] for name in (*call.positional, *arguments)}
         lines = [f"out = tensors_in({function}({listed(ordered, call.positional, source)}))"]
         description = f"{title}({listed(ordered, (), shown)})"
@@ -204,8 +209,16 @@ class VariedCall:
                 laid_out = LAYOUTS[layout][0].format("g") + f" if g.dim() >= {least} else g" * bool(least)
                 lines.append(f"backward(out, lambda g: {laid_out})  # {layout}")
                 description += f", with a {layout} gradient"
+            elif options.get("loss_scale"):
+                lines.append(f"backward(out, lambda g: g.clamp(-1, 1) * {options['loss_scale']})")
+                description += f", with gradients up to {options['loss_scale']:,}"
             else:
                 lines.append("backward(out)")
+        if options.get("tuned"):
+            module, index = options["tuned"]
+            under = f"under_config({source(module)}, {index}, lambda: "
+            lines = [f"out = {under}{lines[0].removeprefix('out = ')})", *(f"{under}{line})" for line in lines[1:])]
+            description += f", under autotune config {index}"
         return Program(tuple(setup), tuple(lines), frozenset(imports), tensors, description)
 
     def require(self, assumptions: Sequence[str], case: Case, tensors: dict[str, Any]) -> None:
@@ -218,7 +231,7 @@ class VariedCall:
         options = {name: value for name, value in case.options if value}
         found = self.domain.strangeness(case) + 2 * self._loose + ("flip" in options) + ("dtype" in options) / 2
         if options.get("layout"):
-            found += LAYOUTS[options["layout"][1]][1] + 2 * self.call.is_inner
+            found += LAYOUTS[options["layout"][1]][1] + 2 * self.call.is_inner + (not self.call.is_exported)
         if options.get("values"):
             found += MAGNITUDES[options["values"][1]][1]
         is_resized = case.sizes != self.domain.anchor.sizes

@@ -1,8 +1,10 @@
 """What the source of a varied call may use. A written test gets a copy of those that it needs."""
 
 import gc
+import importlib
 from typing import Any
 
+import pytest
 import torch
 import triton
 
@@ -40,12 +42,53 @@ def weighted_sum(outputs: list[torch.Tensor]) -> float:
     return sum((output.detach().cpu().double() * noise.cpu().double()).sum().item() for output, noise in noises.items())
 
 
+def forget_configs(wrapper: Any) -> None:
+    """A library's own wrapper of a kernel may remember which config it has launched."""
+    if not isinstance(wrapper, (triton.JITFunction, triton.runtime.Autotuner)):
+        for name, value in vars(wrapper).items():
+            for cache in value if isinstance(value, tuple) else [value]:
+                if "cache" in name and isinstance(cache, dict):
+                    cache.clear()
+
+
 def use_config(index: int) -> None:
     """Leave every autotuner with one of its configs."""
     for tuner in gc.get_objects():
         if issubclass(type(tuner), triton.runtime.Autotuner):
             configs = vars(tuner).setdefault("all_configs", tuner.configs)
             tuner.configs = [configs[index % len(configs)]]
+        elif issubclass(type(tuner), triton.KernelInterface):
+            forget_configs(tuner)
+
+
+def tuned_kernels(module: str) -> list[Any]:
+    """A module's autotuners, and the wrappers round them."""
+    found = []
+    for kernel in list(vars(importlib.import_module(module)).values()):
+        layers: list[Any] = []
+        while issubclass(type(kernel), triton.KernelInterface):
+            layers, kernel = [*layers, kernel], kernel.fn
+        found += layers * any(len(vars(layer).get("configs", ())) > 1 for layer in layers)
+    return found
+
+
+def under_config(module: str, index: int, call: Any) -> Any:
+    """Make a call while each autotuner of a module has only one of its configs."""
+    kernels = tuned_kernels(module)
+    usual = {kernel: kernel.configs for kernel in kernels if isinstance(kernel, triton.runtime.Autotuner)}
+    try:
+        for tuner, configs in usual.items():
+            tuner.configs = [configs[index % len(configs)]]
+        for kernel in kernels:
+            forget_configs(kernel)
+        return call()
+    except triton.OutOfResources:
+        pytest.skip("this GPU cannot run that config")
+    finally:
+        for tuner, configs in usual.items():
+            tuner.configs = configs
+        for kernel in kernels:
+            forget_configs(kernel)
 
 
 def assert_near(actual: torch.Tensor, expected: float, tolerance: float) -> None:

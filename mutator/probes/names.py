@@ -3,10 +3,11 @@
 import re
 
 _NO_SIZE = re.compile(
-    r"(^|_)(axis|axes|seed|index|idx|diagonal|correction|ord|mode|bits|warps|stages|rank|world_size|version|id|strides?|cu_seqlens|offsets)($|_)"
-    r"|^(keep|start_|end_|reduce_)?dims?\d?$",
+    r"(^|_)(axis|axes|seed|index|idx|diagonal|correction|ord|mode|bits|warps|stages|rank|world_size|version|id|strides?|cu_seqlens|offsets)($|_)",
     re.IGNORECASE,
 )
+_AXIS = re.compile(r"(keep|start_|end_|reduce_)?dims?\d?", re.IGNORECASE)
+_MOST_AXES = 8
 _FREE = re.compile(
     r"(b|bs|bsz|bt|batch\w*|t|sl|s|seq\w*|\w*len(gth)?s?(_\w+)?|m|n|l|\w*rows|\w*tokens|numel|n_?elem\w*|size)",
     re.IGNORECASE,
@@ -14,7 +15,10 @@ _FREE = re.compile(
 _GROUPED = re.compile(r"h[qkv]?|h_\w+|g|c|\w*heads?(_\w{1,2})?|\w*groups?|\w*channels", re.IGNORECASE)
 
 
-def may_be_size(name: str) -> bool:
+def may_be_size(name: str, value: object) -> bool:
+    """A small `dim` is an axis, and a large one a width."""
+    if type(value) is not int or value < (_MOST_AXES if _AXIS.fullmatch(name) else 1):
+        return False
     return not _NO_SIZE.search(name)
 
 

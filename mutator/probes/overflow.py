@@ -1,6 +1,6 @@
 """At what size a kernel's offsets overflow 32 bits. Three small runs show how they grow, so it takes no memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,12 @@ class _Peaks(Observer):
 
 
 def find_overflows(
-    domain: Inferred, case: Case, passes: Callable[[Case], bool], describe: Callable[[Case], str], log: LaunchLog
+    domain: Inferred,
+    case: Case,
+    passes: Callable[[Case], bool],
+    describe: Callable[[Case], str],
+    tiles: Collection[int],
+    log: LaunchLog,
 ) -> dict[str, Overflow | None]:
     """For each kernel, the one that takes the least memory. None if there is none within a TiB."""
     found: dict[str, Overflow | None] = {}
@@ -73,6 +78,9 @@ def find_overflows(
     for index in order[:_SIZES_TRIED]:
         step = domain.sizes[index].step
         first = step << max((case.sizes[index] // step).bit_length(), 2)
+        is_width = not domain.sizes[index].is_free or len(case.sizes) == 1
+        if is_width and (tile := max(tiles, default=0)) > 2 * case.sizes[index]:
+            first = max(first, tile * step)  # within one tile, the largest offset does not grow
         start = domain.reduced(case.resized(index, 4 * first), 8 * SMALL_WORK, keep=index)
         sizes, runs = [first, 2 * first, 4 * first], []
         for size in sizes:

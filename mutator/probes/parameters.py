@@ -33,8 +33,8 @@ def _sizes_in(parameters: dict[str, Any]) -> dict[Path, int]:
         if _are_boundaries(value):
             lengths = (end - start for start, end in itertools.pairwise(value))
             found |= {(name, index): length for index, length in enumerate(lengths) if length}
-        elif names.may_be_size(name):
-            found |= {path: leaf for path, leaf in leaves(value, (name,)) if type(leaf) is int and leaf > 0}
+        else:
+            found |= {path: leaf for path, leaf in leaves(value, (name,)) if names.may_be_size(name, leaf)}
     return found
 
 

@@ -59,6 +59,14 @@ class Call:
     state: tuple[str, bool] = ("float32", True)  # a module's dtype, and whether it is training
     is_inner: bool = False  # the library made this call, and may have prepared its arguments
 
+    @property
+    def is_exported(self) -> bool:
+        """Whether it is meant for the library's users: a class, or a function that one of its packages has."""
+        parts = self.module.split(".")
+        packages = [sys.modules.get(".".join(parts[:count])) for count in range(1, len(parts))]
+        found = (getattr(package, "__dict__", {}).get(self.name) for package in packages)
+        return isinstance(self.owner, type) or not packages or any(other is self.owner for other in found)
+
 
 @dataclass
 class Recorder:

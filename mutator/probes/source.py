@@ -89,9 +89,11 @@ def file_of(heading: str, tests: Sequence[tuple[str, Sequence[str], Snippet]], f
     folders = sorted({os.path.relpath(path, home) for snippet in snippets for path in snippet.folders})
     imports = sorted({line for snippet in snippets for line in snippet.imports} - {"import torch"})
     imports.sort(key=lambda line: line.startswith("from"))
-    head = ["import gc"] * ("gc." in used) + ["import sys", "from pathlib import Path"] * bool(folders)
+    head = [f"import {name}" for name in ("gc", "importlib") if f"{name}." in used]
+    head += ["import sys", "from pathlib import Path"] * bool(folders)
     head += ["from typing import Any"] * ("Any" in used)
-    parts = [f'"""{heading}"""', "\n".join(head), "import torch" + "\nimport triton" * ("triton." in used)]
+    libraries = ["import pytest"] * ("pytest." in used) + ["import torch"] + ["import triton"] * ("triton." in used)
+    parts = [f'"""{heading}"""', "\n".join(head), "\n".join(libraries)]
     if folders:
         listed = literal(folders, set())
         parts.append(f"sys.path += [str((Path(__file__).parent / folder).resolve()) for folder in {listed}]")

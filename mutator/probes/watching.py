@@ -18,6 +18,7 @@ class Sighting:
 
     tiles: set[int] = field(default_factory=set)
     has_products: bool = False
+    has_thin_tile: bool = False  # a tile that was loaded had a side of 1
 
 
 @contextlib.contextmanager
@@ -29,6 +30,7 @@ def watching(log: LaunchLog, *observers: Observer) -> Iterator[Sighting]:
         module = launch.executable.module
         sighting.tiles |= module.sides
         sighting.has_products |= any(op.name.startswith("tt.dot") for op in module.ops)
+        sighting.has_thin_tile |= any(op.name == "tt.load" and 1 in op.types[-1].shape for op in module.ops)
         usual(launch, replace(options, observers=[*observers, *options.observers]))
 
     log.carry_out = carry_out

@@ -230,8 +230,10 @@ class _Campaign:
             has_time = lambda: self._seconds_left() > 0  # noqa: E731
             WitnessSearch(mutations, context, candidates, self._plan.tries, has_time).run(bool(self._plan.test_file))
 
-        def on_note(note: tuple[str, Witness] | None) -> None:
-            if note:
+        def on_note(note: tuple[str, Witness] | str | None) -> None:
+            if isinstance(note, str):
+                self.summary.notes.append(note)
+            elif note:
                 self._missed[by_id[note[0]]] = replace(self._missed[by_id[note[0]]], witness=note[1])
 
         def on_end(path: str, lost: object) -> None:

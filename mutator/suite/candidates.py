@@ -13,9 +13,10 @@ import numpy as np
 
 from triton_mutate.mutator.fault import Kind
 from triton_mutate.mutator.harness.runner import Runner
-from triton_mutate.mutator.harness.runs import Ending, Line, Run
+from triton_mutate.mutator.harness.runs import Ending, Line, Run, real_path
+from triton_mutate.mutator.harness.workers import Imports
 from triton_mutate.mutator.probes.assumptions import meets
-from triton_mutate.mutator.probes.calls import ALL, GRADIENT, MAGNITUDES, VariedCall
+from triton_mutate.mutator.probes.calls import ALL, GRADIENT, MAGNITUDES, OTHER_CONFIGS, VariedCall
 from triton_mutate.mutator.probes.execution import (
     Execution,
     TooSlow,
@@ -25,6 +26,7 @@ from triton_mutate.mutator.probes.execution import (
     has_passed,
     rounding_of,
 )
+from triton_mutate.mutator.probes.helpers import tuned_kernels
 from triton_mutate.mutator.probes.literals import NoLiteral
 from triton_mutate.mutator.probes.overflow import Overflow, find_overflows
 from triton_mutate.mutator.probes.parameters import VariedTest, by_function, variants
@@ -34,26 +36,50 @@ from triton_mutate.mutator.probes.tensors import LAYOUTS
 from triton_mutate.mutator.probes.watching import SMALL_WORK, Sighting, watching
 from triton_mutate.mutator.suite.baseline import Baseline
 from triton_mutate.search.cases import Case
+from triton_mutate.search.inferred import Inferred
 
 _MOST_FUNCTIONS, _MOST_VARIANTS = 8, 4
 _INPUT_SECONDS = 5
 _LARGEST_SIZE = 5000
+_MANY_ROWS = 4096
+_IMMATERIAL: dict[Any, Any] = {"layout": None, "tuned": None}  # a result that these have changed is wrong
 # Which inputs to take from, and how many in each turn. The last entry has all the turns that are left.
-_USUAL = (("uneven", 4), ("sizes", 4), ("plain", 2), ("flags", 4), ("layouts", 1), ("values", 2), ("call sizes", 2))
+_USUAL = (
+    ("uneven", 4),
+    ("many rows", 4),
+    ("sizes", 4),
+    ("configs", 2),
+    ("plain", 2),
+    ("flags", 4),
+    ("layouts", 1),
+    ("values", 2),
+    ("call sizes", 2),
+)
 _PRECISION = (("precision", 6), ("plain", 1), ("flags", 2), ("values", 2), ("sizes", 1))
-_STRIDES = (("layouts", 6), ("uneven", 2), ("flags", 2), ("sizes", 2), ("call sizes", 1))
-_FORMULA = (("uneven", 2), ("plain", 2), ("values", 5), ("flags", 4), ("sizes", 2), ("call sizes", 1))
+_STRIDES = (("layouts", 6), ("uneven", 2), ("flags", 2), ("many rows", 2), ("sizes", 2), ("call sizes", 1))
+_FORMULA = (("uneven", 2), ("plain", 2), ("many rows", 2), ("values", 5), ("flags", 4), ("sizes", 2), ("call sizes", 1))
 _PLANS: dict[Kind, Sequence[tuple[str, int]]] = {
     Kind.INT32_OVERFLOW: (("far", 2),),
     **dict.fromkeys((Kind.LOW_PRECISION, Kind.NARROWING_CAST, Kind.TF32), _PRECISION),
     **dict.fromkeys((Kind.STRIDE_ASSUMPTION, Kind.MISSING_CONTIGUOUS, Kind.FALSE_PROMISE), _STRIDES),
     **dict.fromkeys((Kind.WRONG_FORMULA, Kind.UNSTABLE_MATHS), _FORMULA),
 }
+_PRECISION_CHANGES: list[dict[Any, Any]] = [
+    {"dtype": dtype, "values": how and (ALL, how)}
+    for how in (None, "huge", "vast", "large", "far above zero", "tiny")
+    for dtype in ("float32", "float16", "bfloat16")
+    if (dtype, how) != ("float16", "vast")
+]
+_PRECISION_CHANGES[5:5] = [  # gradients as they are under a loss scale, so that sums and products overflow fp16
+    {"dtype": "float16", "loss_scale": 60_000},
+    {"dtype": "float16", "loss_scale": 300, "weights": 300, "values": (ALL, "huge")},
+]
 
 
 class Candidate(abc.ABC):
     is_test: bool  # the user's own, at other parameters
     input: str
+    fault = ""  # that stops the original on it
     is_steady = True  # its result does not depend on the GPU's random numbers
     is_far = False  # it has rows that lie gigabytes apart, which only a mutant of an offset's width may be given
 
@@ -77,6 +103,7 @@ class Candidate(abc.ABC):
                 run = self._first_run()
         except TooSlow:
             return None
+        self.fault = run.summary if run and run.ending is Ending.CHECKED else ""
         return run if run and run.ending is Ending.PASSED and run.launches else None
 
 
@@ -126,9 +153,9 @@ class _CallCandidate(Candidate):
         self._expected, self._rounding = done.results, rounding_of(self._program, sighting.has_products)
         if any(values.dtype.kind == "f" and np.isnan(values).any() for values in done.results.values()):
             return None
-        if has_passed(done) and self._case.settings.get("layout"):  # a result that the layout has changed is wrong
-            dense = execute(self._call.call, self._call.program(self._case.changed({"layout": None})), self._log)
-            return None if difference(dense.results, done.results, self._rounding) else done.run
+        if has_passed(done) and any(map(self._case.settings.get, _IMMATERIAL)):
+            usual = execute(self._call.call, self._call.program(self._case.changed(_IMMATERIAL)), self._log)
+            return None if difference(usual.results, done.results, self._rounding) else done.run
         return done.run
 
     @cached_property
@@ -164,6 +191,9 @@ class Candidates:
             for name, cases in functions.items()
         ]
         self._tests = list(_in_turns(rows))
+        files = {file for file, _ in lines}
+        names = (name for name, file in Imports.so_far(None).modules.items() if real_path(file) in files)
+        self._tuned = [name for name in names if tuned_kernels(name)][:1]
         self._subjects: dict[VariedTest, list[Subject]] = {}
 
     def launching(self, lines: Collection[Line]) -> list[Subject]:
@@ -213,12 +243,8 @@ class Candidates:
             "layouts": ({"layout": (whose, layout)} for whose in (ALL, *names, GRADIENT) for layout in usual),
             "far": ({"layout": (whose, "far apart")} for whose in names),
             "values": (widest | {"values": change} for change in values),
-            "precision": [
-                {"dtype": dtype, "values": how and (ALL, how)}
-                for how in (None, "huge", "vast", "large", "far above zero", "tiny")
-                for dtype in ("float32", "float16", "bfloat16")
-                if (dtype, how) != ("float16", "vast")
-            ],
+            "precision": _PRECISION_CHANGES,
+            "configs": ({"tuned": (module, index)} for index in OTHER_CONFIGS for module in self._tuned),
         }
         subject, seen = Subject(original.lines), {plain.input}
         subject.inputs["plain"].append(plain)
@@ -228,18 +254,31 @@ class Candidates:
             case,
             lambda other: bool(make(call, other).original),
             lambda other: call.program(other).description,
+            sighting.tiles,
             self._runner.log,
         )
         for name, found in changes.items():
             for candidate in (make(call, case.changed(change)) for change in found):
                 subject.inputs[name] += [candidate] * (candidate.input not in seen or name == "precision")
                 seen.add(candidate.input)
+        for tall in _with_many_rows(domain, case) if sighting.has_thin_tile else ():
+            others = ({}, widest | {"values": (ALL, "huge")}, *call.other_flags())
+            subject.inputs["many rows"] += (make(call, tall.changed(change)) for change in others)
         loose = VariedCall(call.call, loose=True)
         loose.has_backward = call.has_backward
         if len(loose.domain.sizes) > len(domain.sizes):
             subject.inputs["plain"].append(make(loose, loose.domain.uneven(loose.domain.anchor)))
         subject.inputs["call sizes"] += (make(call, other) for other in _neighbours(call, case, sighting))
         return subject
+
+
+def _with_many_rows(domain: Inferred, case: Case) -> Iterator[Case]:
+    """A launcher that gave each program one row may give it several once there are many, and they are short."""
+    for index in (index for index, size in enumerate(domain.sizes) if size.is_free):
+        for rows in (_MANY_ROWS * domain.sizes[index].step, domain.sizes[index].ordinary(_MANY_ROWS + 1)):
+            if domain.contains(tall := case.resized(index, rows)):
+                yield domain.reduced(tall, SMALL_WORK, keep=index)
+        return
 
 
 def _neighbours(varied: VariedTest | VariedCall, case: Case, sighting: Sighting) -> list[Case]:

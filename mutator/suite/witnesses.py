@@ -34,6 +34,7 @@ class WitnessSearch:
     tries: int  # for each mutant
     has_time: Callable[[], bool]
     _kills: dict[Candidate, dict[Mutation, Witness]] = field(default_factory=lambda: defaultdict(dict))
+    _faulty: dict[Mutation, Candidate] = field(default_factory=dict)  # the first input on which the original faults
     _compiled: dict[Any, Any] = field(default_factory=dict)
     _overflows: dict[Subject, dict[str, Overflow | None]] = field(default_factory=dict)
 
@@ -48,9 +49,15 @@ class WitnessSearch:
                 for mutation in self._try(candidate, group):
                     del queues[mutation]
                     self.context.note((mutation.site.id, self._kills[candidate][mutation]))
-        for mutation in queues:
+        for mutation in list(queues):
             if all_faults()[mutation.site.fault].kind is Kind.INT32_OVERFLOW and (witness := self._overflow(mutation)):
                 self.context.note((mutation.site.id, witness))
+                del queues[mutation]
+        if faulty := next((self._faulty[mutation] for mutation in queues if mutation in self._faulty), None):
+            self.context.note(
+                f"The original fails on {faulty.input}, so no input of that kind could kill a mutant. "
+                f"`mutate check` gives a reproducer.\n  {faulty.fault.splitlines()[0]}"
+            )
         if fewest:
             self._use_fewer()
 
@@ -62,6 +69,8 @@ class WitnessSearch:
             self.context.note(None)
             if (original := candidate.original) and not original.lines.isdisjoint(branch):
                 yield candidate
+            elif candidate.fault:
+                self._faulty.setdefault(mutation, candidate)
 
     def _try(self, candidate: Candidate, mutations: Sequence[Mutation]) -> list[Mutation]:
         """Those that it kills."""

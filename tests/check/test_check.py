@@ -38,7 +38,12 @@ def test_every_marked_bug_is_found_and_nothing_else(project):
         *found
     }
     assert (project / found["out_of_bounds"]["launch"]).is_file()
-    for reason, said in {"gradient": "is not", "config": "is not", "test_failure": "1 failed"}.items():
+    for reason, said in {
+        "gradient": "is not",
+        "config": "is not",
+        "autotuning": "is not",
+        "test_failure": "1 failed",
+    }.items():
         shown = subprocess.run(
             command("mutate", "run", project / found[reason]["repro"]), capture_output=True, text=True
         )
@@ -49,7 +54,7 @@ def test_a_scripts_calls_are_varied_and_a_finding_can_be_accepted(project):
     (project / "use.py").write_text("import torch, bugs\nbugs.double(torch.randn(256, device='cuda'))\n")
     result = check(project, "--script", "use.py", "--baseline", "known.json", "--update-baseline")
     assert (result.returncode, "Findings: 0, and 1 accepted" in result.stdout) == (0, True)
-    assert "NOT CHECKED, since nothing launched them: 5" in result.stdout
+    assert "NOT CHECKED, since nothing launched them: 6" in result.stdout
     assert [entry["kind"] for entry in json.loads((project / "known.json").read_text())["findings"]] == [
         "uninitialized"
     ]

@@ -97,6 +97,39 @@ def test_the_written_tests_pass_and_kill_and_are_never_overwritten_once_edited(p
     assert "Kept your checks/test_more.py" in mutate_test(project, *options).stderr
 
 
+TILED = """import torch, triton, triton.language as tl
+
+@triton.autotune([triton.Config({"STEP": 16, "WIDTH": 16}), triton.Config({"STEP": 32, "WIDTH": 16})], key=[])
+@triton.jit
+def fill_kernel(out_ptr, x_ptr, STEP: tl.constexpr, WIDTH: tl.constexpr):
+    rows, cols = tl.program_id(0) * STEP + tl.arange(0, STEP), tl.arange(0, WIDTH)
+    breakpoint()
+    print(rows)
+    tl.store(out_ptr + rows, tl.sum(tl.load(x_ptr + rows[:, None] * 16 + cols[None, :]), axis=1))
+
+def row_sums(x):
+    out = x.new_zeros(len(x))
+    fill_kernel[lambda meta: (len(x) // meta["STEP"],)](out, x)
+    return out
+"""
+
+
+@pytest.mark.slow
+def test_a_mutant_that_only_another_config_shows_gets_a_test_that_forces_it(tmp_path):
+    (tmp_path / "tiled.py").write_text(TILED)
+    (tmp_path / "test_tiled.py").write_text(
+        "import torch, tiled\ndef test_sums():\n    x = torch.randn(64, 16, device='cuda')\n"
+        "    torch.testing.assert_close(tiled.row_sums(x), x.sum(1))\n"
+    )
+    options = "tiled.py", "--json", "--fault", "swap_sibling_tile"
+    assumed = "--assume", "len(x) % 32 == 0 and x.shape[1] == 16 and x.is_contiguous()"
+    found = rows(mutate_test(tmp_path, *options, *assumed, "--write-tests", "test_more.py", tries=None))
+    assert [(row["status"], "under autotune config" in row["witness"]["input"]) for row in found] == [
+        ("survived", True)
+    ]
+    assert [row["status"] for row in rows(mutate_test(tmp_path, *options, "--", "test_more.py"))] == ["killed"]
+
+
 SHARING = {
     "a fixture": "@pytest.fixture(scope='module')\ndef result():\n    return launch()\n",
     "a cache": "cached = functools.cache(launch)\n@pytest.fixture\ndef result():\n    return cached()\n",

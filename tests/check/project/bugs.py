@@ -45,6 +45,20 @@ def softmax(x):
     return out
 
 
+class Remembering(triton.KernelInterface):
+    """As FlagGems does, it asks the autotuner only once for each size."""
+
+    def __init__(self, fn):
+        self.fn, self.cache = fn, {}
+
+    def run(self, *args, **kwargs):
+        if args[-1] in self.cache:
+            return self.fn.fn.run(*args, **kwargs, **self.cache[args[-1]])
+        self.fn.run(*args, **kwargs)
+        self.cache[args[-1]] = self.fn.best_config.kwargs
+
+
+@Remembering
 @triton.autotune([triton.Config({"BLOCK": 256}), triton.Config({"BLOCK": 16})], key=[])
 @triton.jit
 def row_sum_kernel(x_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
@@ -57,6 +71,19 @@ def row_sum(x):
     out = x.new_empty(len(x))
     row_sum_kernel[(len(x),)](x.contiguous(), out, x.shape[1])
     return out
+
+
+@triton.autotune([triton.Config({}, num_warps=2), triton.Config({}, num_warps=4)], key=[])
+@triton.jit
+def count_kernel(counts_ptr):
+    place = counts_ptr + tl.program_id(0)
+    tl.store(place, tl.load(place) + 1)  # autotuning
+
+
+def count(counts):
+    counts = counts.clone(memory_format=torch.contiguous_format)
+    count_kernel[(counts.numel(),)](counts)
+    return counts
 
 
 @triton.jit

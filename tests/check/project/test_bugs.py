@@ -1,6 +1,6 @@
 import pytest
 import torch
-from bugs import Cube, double, lookup, row_sum, scale, softmax
+from bugs import Cube, count, double, lookup, row_sum, scale, softmax
 
 
 @pytest.mark.parametrize(("rows", "cols"), [(4, 64), (8, 128)])
@@ -23,6 +23,10 @@ def test_softmax():
 def test_row_sum(shape):
     x = torch.randn(shape, device="cuda")
     assert torch.allclose(row_sum(x), x.sum(1), atol=1e-4)
+
+
+def test_count():
+    assert count(torch.zeros(8, device="cuda")).min() > 0
 
 
 def test_cube():
