@@ -108,14 +108,15 @@ class Stages:
         if not self._settings or not self._candidate.op.source:
             return verdict
         is_open, cases = verdict.verdict is Outcome.UNVERIFIED, self._timing_cases
-        is_wanted = is_open and not self._workloads if self._settings.estimate is None else self._settings.estimate
+        asked = self._settings.estimate
+        is_wanted = (is_open and not self._workloads) if asked is None else asked
         if not (is_open or is_wanted):
             return verdict
         self._deadline.extend(self._settings.timeout - self._deadline.remaining + _SECONDS_PER_SHAPE * len(cases))
         try:
             if is_open and does_what_the_seed_does(self._recording, self._seed().recording, cases):
                 message = f"{self._right}, and as fast as the seed, since it gives the GPU the same work"
-                verdict, is_wanted = replace(verdict, verdict=Outcome.PASS, message=message), self._settings.estimate
+                verdict, is_wanted = replace(verdict, verdict=Outcome.PASS, message=message), bool(asked)
             return replace(verdict, estimate=self._estimate(self._settings)) if is_wanted else verdict
         except Stop as stop:
             return replace(verdict, message=f"{verdict.message}; there is no estimate, since {stop.message}")

@@ -12,6 +12,7 @@ from triton_mutate.debugger.comparing import Parting
 from triton_mutate.debugger.session import Debugger
 from triton_mutate.grader.batch.inputs import one_candidate
 from triton_mutate.grader.batch.pool import Pool
+from triton_mutate.grader.card import read_card
 from triton_mutate.grader.debug import debug_candidate
 from triton_mutate.grader.formats.candidate import Candidate
 from triton_mutate.grader.formats.completions import find_code
@@ -19,14 +20,16 @@ from triton_mutate.grader.formats.known_ops import find_op
 from triton_mutate.grader.formats.replies import Exercises
 from triton_mutate.grader.grade import Grader
 from triton_mutate.grader.settings import Device, Settings
-from triton_mutate.grader.verdict import Outcome, Reason, Speed, Task, Verdict
+from triton_mutate.grader.verdict import Estimate, Hazard, Outcome, Reason, Speed, Task, Verdict
 
 __all__ = [
     "TARGETS",
     "Candidate",
     "Debugger",
     "Device",
+    "Estimate",
     "Exercises",
+    "Hazard",
     "InternalError",
     "Outcome",
     "Parting",
@@ -45,6 +48,7 @@ __all__ = [
     "grade",
     "grade_all",
     "grade_file",
+    "read_card",
 ]
 
 _pools: dict[tuple[int, Settings, int | None], Pool] = {}  # by process too, since a fork cannot use its parent's

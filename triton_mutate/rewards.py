@@ -20,10 +20,17 @@ _VERL_PROCESSES = 8  # verl's default number of reward workers, each of which ha
 _probes = itertools.count(1)
 
 
-def score(verdict: Verdict) -> float:
-    """A reply that cannot be judged earns what a wrong one does, since a reply can bring that about."""
-    if verdict.verdict is Outcome.PASS:
-        faster = -math.log2(verdict.speed.ratio / 0.95) if verdict.speed else 0.0  # beyond what noise could give
+def score(verdict: Verdict, estimates: bool = False) -> float:
+    """A reply that cannot be judged earns what a wrong one does, since a reply can bring that about.
+
+    With `estimates`, the slow end of an estimate's range stands in for a measurement that is missing.
+    """
+    ratio, has_passed = verdict.speed.ratio if verdict.speed else None, verdict.verdict is Outcome.PASS
+    if estimates and verdict.estimate and verdict.task and verdict.verdict is Outcome.UNVERIFIED:
+        ratio = verdict.estimate.high
+        has_passed = ratio <= verdict.task.speed_limit and not verdict.untouched
+    if has_passed:
+        faster = -math.log2(ratio / 0.95) if ratio else 0.0  # beyond what noise could give
         return PASSED + MOST_FOR_SPEED * min(max(faster, 0.0), 1.0)
     return CORRECT if verdict.correct and not verdict.untouched else WRONG
 
@@ -31,7 +38,7 @@ def score(verdict: Verdict) -> float:
 def trl_reward(completions: Sequence[Any], ground_truth: Sequence[str], **columns: Any) -> list[float]:
     """For `GRPOTrainer(reward_funcs=trl_reward)`, with a dataset in the `trl` format."""
     processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # as torchrun and accelerate set it
-    return [score(verdict) for verdict in _grade(completions, ground_truth, processes)]
+    return [score(verdict, estimates=True) for verdict in _grade(completions, ground_truth, processes)]
 
 
 def compute_score(
@@ -40,7 +47,7 @@ def compute_score(
     """For verl, with a dataset in the `verl` format."""
     (verdict,) = _grade([solution_str], [ground_truth], _VERL_PROCESSES)
     return {
-        "score": score(verdict),
+        "score": score(verdict, estimates=True),
         "passed": float(verdict.verdict is Outcome.PASS),
         "correct": float(verdict.correct),
         "judged": float(verdict.correct or verdict.verdict is Outcome.FAIL),
@@ -78,8 +85,12 @@ def _fresh_seed(op: Op) -> api.Candidate:
 def _settings() -> api.Settings:
     """The CPU by default: a GPU that is busy training gives poor timings, and has no memory to spare."""
     device = _choice("TRITON_MUTATE_DEVICE", ("cpu", "cuda", "auto"))
-    trusted = _choice("TRITON_MUTATE_TRUSTED", ("0", "false", "no", "1", "true", "yes")) in ("1", "true", "yes")
-    return api.Settings(api.Device(device), trusted=trusted)
+    estimate = None if _is_set("TRITON_MUTATE_ESTIMATES") else False  # verdicts carry none unless that is set
+    return api.Settings(api.Device(device), trusted=_is_set("TRITON_MUTATE_TRUSTED"), estimate=estimate)
+
+
+def _is_set(variable: str) -> bool:
+    return _choice(variable, ("0", "false", "no", "1", "true", "yes")) in ("1", "true", "yes")
 
 
 def _choice(variable: str, choices: Sequence[str]) -> str:

@@ -111,7 +111,7 @@ def _too_few_programs(profile: Profile, counts: Counts, card: Card) -> _Cure | N
     work, multiprocessors = profile.work, card.sheet.multiprocessors
     room = multiprocessors * resident_programs(work, card)
     parts = min(room // work.programs, max(work.dram_waits + work.l2_waits + 2 * work.pipelined_waits, 2))
-    if parts < 2:
+    if parts < 2 or work.programs * min(work.warps, 4) >= 8 * multiprocessors:
         return None
     message = f"the grid has only {work.programs:,.0f} programs, and the card has room for {room:,.0f} at once"
     return _Cure(

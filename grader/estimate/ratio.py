@@ -71,6 +71,11 @@ def half_width(ours: Mapping[str, Number], theirs: Mapping[str, Number], spread:
     return np.sqrt(spread.least**2 + variance)
 
 
+def range_factor(ours: Mapping[str, float], theirs: Mapping[str, float], card: Card) -> float:
+    """From an estimate to either end of its range."""
+    return math.exp(half_width(ours, theirs, card.spread) * (1 if card.kernels else _UNCALIBRATED))
+
+
 def compare(cases: Sequence[str], candidate: Shapes, seed: Shapes, card: Card) -> Estimate:
     ours, theirs = _Side.of(candidate, card), _Side.of(seed, card)
     shapes = tuple(
@@ -79,7 +84,7 @@ def compare(cases: Sequence[str], candidate: Shapes, seed: Shapes, card: Card) -
     )
     ratio = statistics.geometric_mean(one.us / other.us for one, other in zip(ours.times, theirs.times, strict=True))
     shares = ours.shares
-    factor = math.exp(half_width(shares, theirs.shares, card.spread) * (1 if card.kernels else _UNCALIBRATED))
+    factor = range_factor(shares, theirs.shares, card)
     roofline = statistics.geometric_mean(
         time.us / max(min(roofline_us(one, card), roofline_us(other, card)), 1e-3)
         for time, one, other in zip(ours.times, ours.steps, theirs.steps, strict=True)
@@ -105,6 +110,6 @@ def _reasons(
     for hazard, (cost, found) in ours.items():
         share = 1 - math.exp(theirs.get(hazard, (0.0,))[0] - cost)
         file, line = found.place
-        if share >= LEAST_COST:
+        if share >= LEAST_COST and not (hazard is Hazard.NO_TENSOR_CORES and hazard in theirs):
             reasons.append(Slowdown(hazard, line if file == CANDIDATE_FILE else None, round(share, 3), found.message))
     return tuple(sorted(reasons, key=lambda reason: -reason.cost)[:_MOST_REASONS])

@@ -33,12 +33,12 @@ def binaries_of(recording: Recording, launches: Iterable[Launch]) -> dict[Kernel
     binaries = {}
     for launch in {one.kernel: one for one in launches}.values():
         built = recording.build(launch, depth=Depth.BINARY)
-        signature = _signature(recording.executable(launch).module.entry.parameters)
+        signature = signature_of(recording.executable(launch).module.entry.parameters)
         binaries[launch.kernel] = Binary(built.metadata, built.cubin, signature)
     return binaries
 
 
-def _signature(parameters: list[Type]) -> tuple[str, ...]:
+def signature_of(parameters: list[Type]) -> tuple[str, ...]:
     """The parameters' types as Triton's launcher names them. They come from the verified IR, not from the trace."""
     names, rest = [], list(parameters)
     while rest:

@@ -90,7 +90,8 @@ def uncalibrated(target: Target) -> Card:
 def calibrate(pool: Pool, per_op: int, progress: Progress) -> tuple[Card, list[Timed]]:
     assert pool.gpu_target
     rng, faults = random.Random(0), (per_op - 1) // 2
-    kernels = [kernel for name in op_names() for kernel in kernels_of(load_op(name), per_op - 1 - faults, rng, faults)]
+    ops = [op for op in map(load_op, op_names()) if op.spec.runs_on(pool.gpu_target.name)]
+    kernels = [kernel for op in ops for kernel in kernels_of(op, per_op - 1 - faults, rng, faults)]
     results = []
     for pair in time_kernels(pool, kernels):
         results.append(pair)

@@ -24,6 +24,8 @@ from triton_mutate.mutator.trainer.progress import (
 )
 from triton_mutate.seeds import Op
 
+NEAR_THE_SEED = 1.15
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -98,13 +100,24 @@ class Exercise:
         except UsageError:
             return None
 
-    def note(self, source: bytes, verdict: Verdict) -> int | None:
+    def is_estimated_done(self, grader: Grader, verdict: Verdict) -> bool:
+        """Whether a repair's estimate is near the seed's, and nearer to that than to the untouched exercise's."""
+        is_open = verdict.verdict is Outcome.UNVERIFIED and verdict.correct and self.entry.task is Task.OPTIMIZE
+        if not (is_open and verdict.estimate) or verdict.untouched or verdict.estimate.ratio > NEAR_THE_SEED:
+            return False
+        untouched = of_exercise(self.entry.source.encode(), self.entry, self.root)
+        before, ratio = grader.grade(untouched).verdict.estimate, verdict.estimate.ratio
+        return before is not None and abs(ratio - 1) < abs(ratio - before.ratio)
+
+    def note(self, source: bytes, verdict: Verdict, is_estimated_done: bool = False) -> int | None:
         """Save an attempt. If it repeats one that failed, return that one's number."""
         digest = code_digest(source)
         with changing_progress(self.root) as progress:
             work = progress.on(self.entry.id)
             if verdict.verdict is Outcome.PASS:
-                work.state = State.PASSED
+                work.state, work.estimated = State.PASSED, False
+            elif is_estimated_done and work.state is not State.PASSED:
+                work.state, work.estimated = State.PASSED, True
             if verdict.verdict is not Outcome.FAIL or digest == code_digest(self.entry.source.encode()):
                 return None
             earlier = [attempt.digest for attempt in work.failed]
@@ -124,5 +137,6 @@ class Exercise:
         self.file.parent.mkdir(exist_ok=True)
         write_atomically(self.file, original)
         with changing_progress(self.root) as progress:
-            progress.on(self.entry.id).state = State.OPEN
+            work = progress.on(self.entry.id)
+            work.state, work.estimated = State.OPEN, False
         return copy

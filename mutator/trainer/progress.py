@@ -39,6 +39,7 @@ class Work(msgspec.Struct):
     state: State = State.OPEN
     hints: int = 0
     failed: list[Attempt] = []
+    estimated: bool = False  # it has passed on an estimate of its speed, and on no verdict
 
 
 class Progress(msgspec.Struct):

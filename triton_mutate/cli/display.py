@@ -23,7 +23,7 @@ _ADVICE = {  # what holds whatever the fault is; the rest comes from the diagnos
     Reason.INPUT_MODIFIED: "Inputs must stay as they are. See which tensor the launcher passes for this pointer.",
     Reason.NOT_TRITON: "The exercise's README says what the launcher may do with torch.",
     Reason.RECOMPILES: "Look at which sizes are `tl.constexpr`, are specialized on, or are in the autotune key.",
-    Reason.TOO_SLOW: "The case above is the one that lags most. `--explain` shows what the compiler made of it.",
+    Reason.TOO_SLOW: "`--estimate` says what slows it, and `--explain` shows what the compiler made of it.",
 }
 
 
@@ -82,7 +82,7 @@ class Display:
         if verdict.estimate:
             self.estimate(verdict.estimate, source)
         self.row("skipped", ", ".join(f"{count} {why}" for why, count in (result.skipped or {}).items()))
-        if verdict.reason:
+        if verdict.reason and not verdict.estimate:
             self.row("next", diagnosis.advice.text if diagnosis and diagnosis.advice else _ADVICE.get(verdict.reason))
         if commands and diagnosis and diagnosis.script:
             self.console.print(_label("script"), Text(printable(commands.script)))

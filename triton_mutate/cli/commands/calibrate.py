@@ -42,6 +42,8 @@ def calibrate(out: Path | None, per_op: int, jobs: int | None) -> None:
         with terminal.progress_bar("Timing") as progress:
             card, timed = calibrate(pool, per_op, progress)
     write_document(out, card)
-    error = np.expm1(np.median(abs(Timings(timed).errors(card)[0])))
-    click.echo(printable(f"Fitted to {card.kernels} kernels on the {card.device}, with a median error of {error:.0%}."))
+    median = np.expm1(np.median(abs(Timings(timed).errors(card)[0])))
+    click.echo(
+        printable(f"Fitted to {card.kernels} kernels on the {card.device}, with a median error of {median:.0%}.")
+    )
     click.echo(printable(f"Wrote {out}. On any machine: grade fix.py --card {shlex.quote(str(out))}"))

@@ -27,6 +27,7 @@ def _default() -> Path:
 @click.option("--dir", "folder", type=options.FOLDER, help=f"Where the course is kept.  [default: {COURSE}]")
 @click.option("--exercises", type=options.FOLDER, help="Work through this folder from `mutate generate` instead.")
 @options.settings
+@options.estimates
 @terminal.reports_errors
 def train(topic: str | None, folder: Path | None, exercises: Path | None, settings: Settings) -> None:
     """Work through a course of broken kernels, from a dropped mask to attention. It regrades on every save."""

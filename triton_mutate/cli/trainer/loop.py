@@ -14,6 +14,7 @@ from triton_mutate.grader.feedback.reproducer import save_script
 from triton_mutate.grader.formats.candidate import of_exercise, read_source
 from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.grader.grade import Extras, Grader, Result
+from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.trainer.exercise import Exercise
 from triton_mutate.mutator.trainer.lessons import lesson_pages
 from triton_mutate.mutator.trainer.progress import State, Work, changing_progress, read_progress
@@ -26,13 +27,15 @@ class Trainer:
         if missing := [lesson.id for lesson in course if lesson.id not in entries]:
             raise UsageError(f"the manifest in {folder} has lost the course's exercise {missing[0]}")
         self._steps = [
-            Step(lesson.topic, Exercise(folder, entry := entries[lesson.id]), entry.task.needs_gpu and not grader.gpu)
+            Step(
+                lesson.topic, Exercise(folder, entry := entries[lesson.id]), entry.task is Task.PORT and not grader.gpu
+            )
             for lesson in course
         ]
         self._screen = Screen(folder, self._steps)
         self._index = 0
         self._graded: tuple[bytes, Result] | None = None
-        self._note = ""
+        self._note, self._is_estimated_done = "", False
         self._page: int | None = None  # of the topic's lesson, while that is shown
         self._debugging: DebugView | None = None
 
@@ -131,7 +134,8 @@ class Trainer:
         self._draw()
         result = self._grader.grade(of_exercise(source, exercise.entry, self._folder), extras=Extras(diagnose=True))
         self._graded = source, result
-        repeated = exercise.note(source, result.verdict)
+        self._is_estimated_done = exercise.is_estimated_done(self._grader, result.verdict)
+        repeated = exercise.note(source, result.verdict, self._is_estimated_done)
         self._note = (
             f"You have tried this before: it is the same code as attempt {repeated}." if repeated and is_attempt else ""
         )
@@ -198,4 +202,4 @@ class Trainer:
         elif self._page is not None:
             self._screen.show_lesson(self._index, self._page, self._graded[1] if self._graded else None, self._note)
         else:
-            self._screen.show_exercise(self._index, self._graded, self._note)
+            self._screen.show_exercise(self._index, self._graded, self._note, self._is_estimated_done)

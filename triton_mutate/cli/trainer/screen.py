@@ -44,21 +44,25 @@ class Screen:
         self._console = self._display.console
 
     def show_course(self, here: int) -> None:
-        console, states = self._console, states_of(self._steps, read_progress(self._folder))
+        console, progress = self._console, read_progress(self._folder)
         console.clear()
         for topic, group in itertools.groupby(enumerate(self._steps), lambda pair: pair[1].topic):
             rows = [Text()]
             for index, step in group:
-                sign, style = (">", "bold") if index == here else _SIGNS[states[index]]
+                work = progress.on(step.exercise.entry.id)
+                sign, style = (
+                    (">", "bold") if index == here else ("~", "green") if work.estimated else _SIGNS[work.state]
+                )
                 part = Text(f"{sign}\N{NO-BREAK SPACE}{step.name}{'*' * step.lacks_gpu}  ", style)
                 rows += [Text()] * (len(rows[-1]) + len(part) > console.width - 12)
                 rows[-1] += part
             for number, row in enumerate(rows):
                 console.print(Text(f"{'' if number else topic:<11}", "bold"), row)
-        console.print("\n> here  + passed  s skipped  . to do  * needs a GPU, and blocks nothing", markup=False)
+        ports = "  * needs a GPU, and blocks nothing" * any(step.lacks_gpu for step in self._steps)
+        console.print("\n> here  + passed  ~ done, by an estimate  s skipped  . to do" + ports, markup=False)
         console.print("Any other key goes back. `mutate train TOPIC` starts at a topic.")
 
-    def show_exercise(self, here: int, graded: tuple[bytes, Result] | None, note: str) -> None:
+    def show_exercise(self, here: int, graded: tuple[bytes, Result] | None, note: str, is_estimated_done: bool) -> None:
         """`graded` is a source and its result, or None while grading is under way."""
         step, console, progress = self._steps[here], self._console, read_progress(self._folder)
         work = progress.on(step.exercise.entry.id)
@@ -69,7 +73,7 @@ class Screen:
             if not graded:
                 console.print("Grading...")
                 return
-            self._result(step.exercise, *graded, work.hints)
+            self._result(step.exercise, *graded, work.hints, is_estimated_done)
             self._footer(note, "[n]ext  " * (work.state is State.PASSED or step.lacks_gpu) + _KEYS)
 
     def show_lesson(self, here: int, page: int, result: Result | None, note: str) -> None:
@@ -112,14 +116,16 @@ class Screen:
         row("edit", f"{os.path.relpath(exercise.file)} (its contract is in README.md)")
         row("task", task_of(exercise.entry).replace("`", ""))
         if step.lacks_gpu:
-            row("no GPU", "This is a speed exercise. It cannot pass here, and it does not block the course.")
+            row("no GPU", "A port is judged by its speed. It cannot pass here, and it does not block the course.")
         self._console.print()
 
-    def _result(self, exercise: Exercise, source: bytes, result: Result, hints: int) -> None:
+    def _result(self, exercise: Exercise, source: bytes, result: Result, hints: int, is_estimated_done: bool) -> None:
         self._display.result(result, "fix.py", source)
         if result.diagnosis and result.diagnosis.has_run:
             self._display.row("inside", 'Press d for the debugger, or put print("x", x) in the kernel.')
-        if result.verdict.verdict is Outcome.PASS:
+        if is_estimated_done:
+            self._display.row("done", "By the estimate, which is near the seed's. Only a GPU can confirm that.")
+        if result.verdict.verdict is Outcome.PASS or is_estimated_done:
             self._console.print()
             self._console.print(Markdown(exercise.solution, hyperlinks=False), soft_wrap=False)
             return
