@@ -1,4 +1,4 @@
-"""Forward and backward calls of Liger-Kernel, fla and attorch at the sizes of real models, for `estimate_libraries.py`."""
+"""Forward and backward calls of Liger-Kernel, fla and attorch at real sizes, for `estimate_libraries.py`."""
 
 import attorch
 import fla.modules
