@@ -174,6 +174,18 @@ def _err(op: Operation) -> Run:
     """A result that its type holds exactly has no error, and nor has a whole number in a sum."""
     dtype, unit, is_term = op.types[0].dtype, op.attributes["unit"], op.attributes["is_term"]
     least = float(ml_dtypes.finfo(dtype).smallest_normal)
+    shift, lost = 11 - round(math.log2(unit)), 2 ** (52 - ml_dtypes.finfo(dtype).nmant) - 1
+
+    def run_on_bits(frame: Frame, x: np.ndarray) -> np.ndarray:
+        """The same in half the time, for a type with the range of fp32."""
+        if not (seed := frame.launch.options.seed):
+            return x
+        pattern = x.view(np.int64)
+        error = pattern * _multiplier(seed).view(np.int64)
+        error >>= shift
+        error *= (pattern & lost) != 0
+        error += pattern
+        return error.view(np.float64)
 
     def run(frame: Frame, x: np.ndarray) -> np.ndarray:
         if not (seed := frame.launch.options.seed):
@@ -184,7 +196,7 @@ def _err(op: Operation) -> Run:
         is_exact = x == np.rint(x) if is_term or dtype == FLOAT64 else x == widen(x.astype(dtype))
         return np.where(is_exact, x, x + error)
 
-    return run
+    return run_on_bits if dtype.name in ("float32", "bfloat16") and not is_term else run
 
 
 @lru_cache(maxsize=64)

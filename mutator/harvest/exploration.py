@@ -12,6 +12,7 @@ from typing import Any
 
 from triton_mutate.mutator.harness.runner import Runner
 from triton_mutate.mutator.harness.runs import Ending, LaunchLog
+from triton_mutate.mutator.harvest import sizes
 from triton_mutate.mutator.harvest.watching import Harvester
 from triton_mutate.mutator.probes.calls import ALL, VariedCall
 from triton_mutate.mutator.probes.execution import TooSlow, cpu_limit, execute
@@ -19,10 +20,10 @@ from triton_mutate.mutator.probes.parameters import VariedTest, variants
 from triton_mutate.mutator.probes.recording import Library, Recorder
 from triton_mutate.search.cases import Case
 
-_SMALL_WORK = 2**14  # elements, as far as a test's sizes tell
 _MOST_VARIANTS, _MOST_IDLE = 6, 3
-_MOST_CALLS = 4
-_MOST_STRANGENESS = 2.0  # of an input that no test has judged
+_MOST_CALLS, _SURE_TURNS, _MOST_FRUITLESS = 3, 2, 5
+_LONGEST_TILE = 2**11
+_MOST_STRANGE = 3.0  # of an input that no test has judged
 _SCRIPT_SECONDS = 600
 _WORTH_GOING_ON = 2
 
@@ -33,6 +34,8 @@ class Exploration:
         self._recorder = Recorder(library, log)
         self._deadline = time.process_time() + seconds
         self._launched: set[str] = set()
+        self._hoped_for: set[str] = set()  # the kernels for which a test was run at its own sizes
+        self._varied: set[tuple[Any, str]] = set()
         self._why = "it launches none of these kernels"
 
     @property
@@ -40,22 +43,19 @@ class Exploration:
         return self._deadline - time.process_time()
 
     def of_tests(self, runner: Runner, cases: Sequence[str]) -> None:
-        """The first variant that runs gets its time whatever the others took."""
-        idle, first = 0, None
+        """Sizes come before settings, since a kernel that was only ever run on whole tiles is of little use."""
+        kernels, idle = self._harvester.sightings.kernels, 0
         for test in itertools.islice(variants(runner, cases, cases), _MOST_VARIANTS):
-            known = len(self._recorder.calls)
+            self._recorder.calls.clear()
             gain = self._small(runner, test)
-            first = first or (test if gain is not None else None)
-            if gain is None or gain < _WORTH_GOING_ON:
-                del self._recorder.calls[known:]
-                idle += 1 + (gain is not None)
-            if idle >= _MOST_IDLE or self._time_left < self._seconds / 2:
+            if gain is not None and gain >= _WORTH_GOING_ON:
+                self._vary_calls(_MOST_CALLS)
+            if gain is not None and any(not kernels[key].first_seen for key in self._launched - self._hoped_for):
+                self._hoped_for |= self._launched
+                self._as_given(runner, test, self._seconds / 3)
+            idle += 1 if gain is None else _MOST_IDLE * (gain < _WORTH_GOING_ON)
+            if idle >= _MOST_IDLE or self._time_left < 0:
                 break
-        kernels = self._harvester.sightings.kernels
-        if first and any(not kernels[key].first_seen for key in self._launched):
-            self._as_given(runner, first, self._seconds / 2)
-        self._deadline = max(self._deadline, time.process_time() + self._seconds / 4)
-        self._vary_calls()
         self._harvester.run.problem = None if self._launched else self._why
 
     def of_script(self, script: Path) -> None:
@@ -78,8 +78,7 @@ class Exploration:
     def _small(self, runner: Runner, test: VariedTest) -> float | None:
         """How much it showed at the first sizes that it passes at. None if it launches nothing."""
         domain = test.domain
-        small = domain.reduced(domain.anchor, _SMALL_WORK)
-        for case in dict.fromkeys([domain.uneven(small), small, domain.anchor]):
+        for case in sizes.starts(domain):
             if test.is_given(case):
                 break
             known = len(self._recorder.calls)
@@ -101,7 +100,7 @@ class Exploration:
         self, runner: Runner, test: VariedTest, parameters: dict[str, Any], doubt: float, seconds: float
     ) -> Ending | None:
         """None if it ran out of time."""
-        is_recorded = len(self._recorder.calls) < _MOST_CALLS and not (self._launched and not doubt)
+        is_recorded = not self._recorder.calls
         with (
             contextlib.suppress(TooSlow),
             self._harvester.attempt(doubt),
@@ -116,43 +115,39 @@ class Exploration:
         self._why = f"it takes more than {seconds:g} seconds"
         return None
 
-    def _vary_calls(self, most: int = _MOST_CALLS) -> None:
-        """A call into the library runs without the test's reference, which is most of a test's time."""
-        turns = [self._vary(VariedCall(call)) for call in self._recorder.calls[:most]]
-        while turns and self._time_left > 0:
-            if next(turn := turns.pop(0), None):
-                turns.append(turn)
+    def _vary_calls(self, most: int) -> None:
+        """A call into the library runs without the test's reference. Each gets a few turns, whatever time is left."""
+        calls = {(call.owner, call.attribute): call for call in reversed(self._recorder.calls)}
+        turns = [self._vary(VariedCall(call), key in self._varied) for key, call in reversed(calls.items())][:most]
+        self._varied |= calls.keys()
+        for number in itertools.count():
+            turns = [turn for turn in turns if (self._time_left > 0 or number < _SURE_TURNS) and next(turn, None)]
+            if not turns:
+                return
 
-    def _vary(self, call: VariedCall) -> Iterator[bool]:
-        domain = call.domain
-        small = domain.reduced(domain.anchor, 4 * _SMALL_WORK)
-        base = None
-        for start in dict.fromkeys([domain.uneven(small), small]):
-            if self._call(call, start, is_first=True):
-                base = start
-                break
+    def _vary(self, call: VariedCall, was_varied: bool) -> Iterator[bool]:
+        domain, tile = call.domain, min(max(self._harvester.tiles, default=64), _LONGEST_TILE)
+        base = next((start for start in sizes.starts(domain)[:2] if self._call(call, start, True) is not None), None)
         if base is None:
             return
-        yield True
-        tiles = [min(max(self._harvester.tiles, default=64), 2**12)]
-        neighbours = itertools.islice(domain.neighbours(base, tiles, 4 * _SMALL_WORK), 3 * len(base.sizes))
-        resized = [case for case in neighbours if domain.strangeness(case) <= _MOST_STRANGENESS]
-        narrower = [{"dtype": "float16"}] * (call.dtype == "float32")
-        wider = [{"dtype": "float32"}] * (call.dtype in ("float16", "bfloat16"))
-        options: list[Any] = [*narrower, *wider, {"layout": (ALL, "strided")}, *itertools.islice(call.other_flags(), 3)]
-        rows = itertools.zip_longest(resized, map(base.changed, options))
-        for case in (case for row in rows for case in row if case):
-            self._call(call, case)
-            yield True
+        resized = [case for case in sizes.stretched(domain, base, tile) if domain.strangeness(case) <= _MOST_STRANGE]
+        dtypes = {"float32": ["float16"], "": []}.get(call.dtype, ["float32"])
+        options: list[Any] = [{"layout": (ALL, "strided")}, *({"dtype": dtype} for dtype in dtypes)]
+        options += itertools.islice(call.other_flags(), 4)
+        others = [*resized[:2], *map(base.changed, options[:2]), *resized[2:], *map(base.changed, options[2:])]
+        fruitless = 0
+        for case in others[: 2 if was_varied else None]:
+            fruitless = 0 if (self._call(call, case) or 0) >= 1 else fruitless + 1
+            yield fruitless < _MOST_FRUITLESS
 
-    def _call(self, call: VariedCall, case: Case, is_first: bool = False) -> bool:
-        with contextlib.suppress(TooSlow), cpu_limit(self._seconds / 4):
+    def _call(self, call: VariedCall, case: Case, is_first: bool = False) -> float | None:
+        """How much it showed. None if it does not run."""
+        with contextlib.suppress(TooSlow), cpu_limit(self._seconds / 2):
             with self._harvester.attempt(1 + call.strangeness(case) / 4):
                 done = execute(call.call, call.program(case), self._log)
             if done.error and done.results and is_first and call.has_backward:
                 call.has_backward = False  # the forward pass ran, so it has no other
                 return self._call(call, case)
             if not done.error and self._harvester.launched:
-                self._accept()
-                return True
-        return False
+                return self._accept()
+        return None

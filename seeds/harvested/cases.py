@@ -68,7 +68,7 @@ def spec_of(record: Harvested, read: Callable[[str], bytes]) -> LaunchSpec:
         reference=_no_reference,
         cases=lambda tile: cases,
         timing=[launch_case(record.timing, 0, read, record.error)],
-        family=f"{record.origin.library}/{record.origin.file}",
+        family=record.origin.library,
         harvested=record,
         launches=cases,
     )

@@ -200,7 +200,10 @@ def write_folder(folder: Path, source: str, record: Harvested, values: Mapping[s
         (partial / RECORD).write_bytes(msgspec.json.encode(record) + b"\n")
         with zipfile.ZipFile(partial / VALUES, "w") as archive:
             for name in sorted(filter(None, used)):
-                archive.writestr(zipfile.ZipInfo(name), values[name], zipfile.ZIP_DEFLATED, 1)
+                sample = values[name][:4096]
+                shrinks = len(zlib.compress(sample, 1)) < 0.7 * len(sample)  # random floats hardly do, and take long
+                method = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
+                archive.writestr(zipfile.ZipInfo(name), values[name], method, 1)
         if licence:
             (partial / LICENCE).write_bytes(licence)
         read_folder(partial)
