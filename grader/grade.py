@@ -14,7 +14,8 @@ from threadpoolctl import ThreadpoolController
 from triton_mutate.base import debug_log, limits
 from triton_mutate.base.errors import UsageError
 from triton_mutate.capture.target import DEFAULT_TARGET
-from triton_mutate.grader.checks.oracle import LaunchProblem, Oracle
+from triton_mutate.grader.checks.answers import Answers
+from triton_mutate.grader.checks.oracle import Oracle
 from triton_mutate.grader.checks.untouched import has_same_code, has_same_launches
 from triton_mutate.grader.estimate.certain import with_stored_timing
 from triton_mutate.grader.estimate.work import Shapes
@@ -109,7 +110,7 @@ class Grader:
         self.target = self.gpu.greeting.target if self.gpu else settings.target or DEFAULT_TARGET
         self._blas = ThreadpoolController()
         self._seeds: dict[Op, SeedMemory] = defaultdict(SeedMemory)
-        self._answers = lru_cache(_OPS_WITH_ANSWERS)(lambda op: dict[int, LaunchProblem]())
+        self._answers = lru_cache(_OPS_WITH_ANSWERS)(lambda op: dict[int, Answers]())
         self._shared = SharedRecorder(self._fork_server)
 
     def __enter__(self) -> Self:
@@ -186,7 +187,7 @@ class Grader:
             recording().deadline.extend(self.settings.timeout - recording().deadline.remaining)
             return recording()
 
-        oracle = Oracle(original, waiting, self._answers(op), isinstance(candidate, UnprovenMutant))
+        oracle = Oracle(op.spec, original, waiting, self._answers(op), isinstance(candidate, UnprovenMutant))
         return replace(candidate, op=replace(op, spec=replace(op.spec, oracle=oracle)))
 
     def _grade_mutant(self, mutant: UnprovenMutant) -> Result:

@@ -45,7 +45,7 @@ class Op:
     @property
     def files(self) -> list[Path]:
         """Those that define it."""
-        names = [KERNEL, RECORD, VALUES] if self.harvested else [*[KERNEL] * bool(self.source), "spec.py"]
+        names = [*[KERNEL] * bool(self.source), *([RECORD, VALUES] if self.harvested else ["spec.py"])]
         return [self.folder / name for name in names]
 
     @property

@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable
 
 from triton_mutate.grader.checks import resources
-from triton_mutate.grader.checks.oracle import LaunchProblem, Oracle, Unusable
+from triton_mutate.grader.checks.answers import Answers
+from triton_mutate.grader.checks.oracle import Oracle, Unusable
 from triton_mutate.grader.checks.whole_cases import WholeCases
 from triton_mutate.grader.sandbox.fixed_launches import LaunchRecording
 from triton_mutate.grader.sandbox.protocol import Depth
@@ -47,10 +48,9 @@ def check_launches(whole: WholeCases, progress: Callable[[float], None]) -> None
             recording.build(recording.launch(spec.timing[0]), Depth.RESOURCES)
 
 
-def _is_original(recording: LaunchRecording, case: LaunchCase, problem: LaunchProblem) -> bool:
+def _is_original(recording: LaunchRecording, case: LaunchCase, problem: Answers) -> bool:
     launch = recording.launch(case)
-    is_same_code = recording.executable(launch).module.fingerprint == problem.kernel.module.fingerprint
-    return is_same_code and launch.arguments == problem.arguments
+    return (recording.executable(launch).module.fingerprint, launch.arguments) == problem.original
 
 
 def _run_on_fresh_values(whole: WholeCases, oracle: Oracle, case: LaunchCase) -> None:

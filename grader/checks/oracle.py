@@ -13,9 +13,9 @@ import ml_dtypes
 import numpy as np
 
 from triton_mutate.base.errors import UsageError
-from triton_mutate.base.views import View
 from triton_mutate.capture.hardware import hardware_of
 from triton_mutate.capture.trace import Launch
+from triton_mutate.grader.checks.answers import Answers, StoredAnswers, usual_values
 from triton_mutate.grader.checks.comparison import Reference, extent
 from triton_mutate.grader.checks.host_steps import run_host_step
 from triton_mutate.grader.checks.problem import Problem
@@ -24,17 +24,15 @@ from triton_mutate.grader.checks.widening import as_wide, may_jump, widened
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.fixed_launches import LaunchRecording
 from triton_mutate.grader.stops import as_stop
-from triton_mutate.grader.verdict import Failure, Reason, Stop, Undecided
+from triton_mutate.grader.verdict import Failure, Stop, Undecided
 from triton_mutate.ir.dtypes import bits, is_float, widen
-from triton_mutate.search.drawing import draw, input_views
 from triton_mutate.seeds import Case, Expected, Spec
 from triton_mutate.seeds.harvested.cases import LaunchCase, LaunchSpec
 from triton_mutate.simulator.arguments import bind
 from triton_mutate.simulator.frame import RunOptions
-from triton_mutate.simulator.memory import Allocation
-from triton_mutate.simulator.views import array_of, flags_of, input_allocation
+from triton_mutate.simulator.views import array_of
 
-_QUICK_RUNS, _THOROUGH_RUNS = 2, 16
+_QUICK_RUNS, THOROUGH_RUNS = 2, 16
 _DEVIATIONS = 6.0  # how far one element may be off, in its own typical errors
 _TOGETHER = 2.5  # and all of them together
 _LUCK = 30.0  # how far below an element's typical error that of a few runs may fall
@@ -45,46 +43,40 @@ class Unusable(Undecided):
     """The original gives no answer to judge by, on these values."""
 
 
-class LaunchProblem(Problem):
+class NoNumbers(Unusable):
+    pass
+
+
+class NoChange(Unusable):
+    pass
+
+
+class LaunchProblem(Answers):
     """One draw of a fixed launch's values, with the answers. Making one raises `Stop` if the original fails on it."""
 
     def __init__(self, case: LaunchCase, original: LaunchRecording, rng: np.random.Generator) -> None:
-        pairs = zip(case.tensors.items(), input_views(case), strict=True)
-        self.inputs = [input_allocation(name, view, draw(tensor, rng)) for (name, tensor), view in pairs]
-        self.names = [f"`{buffer.name}`" for buffer in case.outputs]
+        super().__init__(case, rng)
         self._call, launch = original.traces(case)[0].calls[0], original.launch(case)
         self.kernel, self._hardware = original.executable(launch), hardware_of(launch.kernel.options, original.target)
-        self.arguments, self._seconds = launch.arguments, original.deadline.seconds
+        self.original, self._seconds = (self.kernel.module.fingerprint, launch.arguments), original.deadline.seconds
+        self._has_floats = any("f" in kind.element for op in self.kernel.module.ops for kind in op.types)
         memory = Simulation(original, original.deadline).replay(self._call, self.inputs)
         self._require_written(self._call.outputs, memory)
-        self.own = [array_of(memory[view.buffer], view) for view in self._call.outputs]
-        copied = {step.target: step.source for step in self._call.steps if not isinstance(step, Launch)}  # type: ignore[union-attr]
-        self.before = [
-            array_of(self.inputs[copied[view].buffer], copied[view]) if view in copied else None
-            for view in self._call.outputs
+        self._own = [array_of(memory[view.buffer], view) for view in self._call.outputs]
+        self._exact = self._in_fp64(0) if self._has_floats else self._own
+        self.references = self._references(self.expected(_QUICK_RUNS))
+        self.unused = [
+            np.isnan(widen(old)) & (bits(old) == bits(new)) if old is not None and is_float(old.dtype) else None
+            for old, new in zip(self.before, self._own, strict=True)
         ]
-        self._exact = self._in_fp64(0) if self._has_floats else self.own
-        self.references = self._references(_QUICK_RUNS)
 
-    @property
-    def _has_floats(self) -> bool:
-        return any("f" in kind.element for op in self.kernel.module.ops for kind in op.types)
-
-    def check(self, outputs: tuple[View, ...], memory: list[Allocation]) -> None:
-        self._require_written(outputs, memory)
-        for number, view in enumerate(outputs):
-            name, got, quick = self.names[number], array_of(memory[view.buffer], view), self.references[number]
-            try:
-                quick.check(name, got)
-            except Failure:
-                if not self._is_near_miss(quick, got):
-                    raise
-                self._thorough[number].check(name, got)
-            if (before := self.before[number]) is not None and is_float(before.dtype):
-                unused = np.isnan(widen(before)) & (bits(before) == bits(self.own[number]))
-                if (strays := unused & ~np.isnan(widen(got))).any():
-                    message = f"{name} is written {extent(np.atleast_1d(strays))}, which the original leaves alone"
-                    raise Failure(Reason.WRONG_VALUES, message)
+    def _compare(self, number: int, got: np.ndarray) -> None:
+        try:
+            super()._compare(number, got)
+        except Failure:
+            if not self._is_near_miss(self.references[number], got):
+                raise
+            self._thorough[number].check(self.names[number], got)
 
     def require_sharp(self) -> None:
         """Raise `Unusable` unless the tolerances refuse what is plainly wrong."""
@@ -95,7 +87,7 @@ class LaunchProblem(Problem):
             counted = np.ones(value.shape, bool) if before is None else bits(before) != bits(value.astype(before.dtype))
             counted &= ~(np.isnan(widen(before)) & is_open) if before is not None and is_float(before.dtype) else True
             if (is_open & counted).sum() > _MOST_OPEN * counted.sum():
-                raise Unusable(f"{name} is NaN, or does not repeat, {extent(np.atleast_1d(is_open & counted))}")
+                raise NoNumbers(f"{name} is NaN, or does not repeat, {extent(np.atleast_1d(is_open & counted))}")
             if not (counted := counted & ~is_open & (value != 0)).any():
                 continue
             halved = value / 2 if is_float(reference.dtype) else np.zeros_like(value)
@@ -103,7 +95,7 @@ class LaunchProblem(Problem):
                 raise Unusable(f"the tolerance of {name} would accept zeros, or half of each value")
             has_answer = True
         if not has_answer:
-            raise Unusable("it writes nothing but zeros, or what was there")
+            raise NoChange("it writes nothing but zeros, or what was there")
 
     @property
     def error(self) -> float:
@@ -114,14 +106,6 @@ class LaunchProblem(Problem):
             if size := np.linalg.norm(reference.value[counted]):
                 errors.append(float(np.linalg.norm(np.asarray(reference.allowed)[counted]) / size))
         return min(max(errors), 1.0)
-
-    def _require_written(self, outputs: tuple[View, ...], memory: list[Allocation]) -> None:
-        for name, view in zip(self.names, outputs, strict=True):
-            allocation = memory[view.buffer]
-            if allocation.written is not None and (
-                (unwritten := ~flags_of(allocation, allocation.written, view).all(-1)).any()
-            ):
-                raise Failure(Reason.UNINITIALIZED, f"nothing writes {name} {extent(np.atleast_1d(unwritten))}")
 
     def _is_near_miss(self, reference: Reference, got: np.ndarray) -> bool:
         wrong = reference.is_wrong(got)
@@ -138,14 +122,14 @@ class LaunchProblem(Problem):
 
     @cached_property
     def _thorough(self) -> list[Reference]:
-        return self._references(_THOROUGH_RUNS)
+        return self._references(self.expected(THOROUGH_RUNS))
 
-    def _references(self, runs: int) -> list[Reference]:
+    def expected(self, runs: int) -> list[Expected]:
         tallies = [_Tally(exact) for exact in self._exact]
         for seed in range(1 + runs * self._has_floats):
-            for tally, values in zip(tallies, self._in_fp64(seed) if seed else self.own, strict=True):
+            for tally, values in zip(tallies, self._in_fp64(seed) if seed else self._own, strict=True):
                 tally.add(values)
-        return [Reference(tally.expected(runs), tally.exact.dtype.name) for tally in tallies]
+        return [tally.expected(runs) for tally in tallies]
 
     def _in_fp64(self, seed: int) -> list[np.ndarray]:
         *copies, launch = self._call.steps
@@ -199,36 +183,41 @@ class _Tally:
 class Oracle:
     """An op's oracle during one verdict. Its time is not the candidate's."""
 
+    spec: LaunchSpec
     original: Callable[[], LaunchRecording]
     waiting: Deadline
-    kept: dict[int, LaunchProblem] = field(default_factory=dict)  # by launch, for the values that it usually has
+    kept: dict[int, Answers] = field(default_factory=dict)  # by launch, for the values that it usually has
     is_for_mutant: bool = False  # which cannot know the answers, and matters only if it fails
 
-    def usual(self, case: LaunchCase) -> LaunchProblem:
+    def usual(self, case: LaunchCase) -> Answers:
         if case.number not in self.kept:
             try:
                 self.kept[case.number] = self.draw(case, usual_values(case))
             except Stop as stop:
-                raise original_fails(stop, case) from None
+                raise _original_fails(stop, case) from None
         return self.kept[case.number]
 
-    def draw(self, case: LaunchCase, rng: np.random.Generator) -> LaunchProblem:
-        """Raises `Unusable`."""
+    def draw(self, case: LaunchCase, rng: np.random.Generator) -> Answers:
+        """Raises `Unusable`. A student's copy has answers for the usual values alone, and so gives those."""
         with self.waiting.paused():
-            try:
-                problem = LaunchProblem(case, self.original(), rng)
-            except Failure as failure:
-                place = f", on line {failure.line}" * bool(failure.line)
-                raise Unusable(f"{failure.reason}: {failure.message}{place}", failure.line) from None
-            problem.require_sharp()
-            return problem
+            if self.spec.harvested.has_answers:
+                return StoredAnswers(case, self.spec.read)
+            return draw_answers(case, self.original(), rng)
 
 
-def usual_values(case: LaunchCase) -> np.random.Generator:
-    return np.random.default_rng(case.launch.nbytes)
+def draw_answers(case: LaunchCase, original: LaunchRecording, rng: np.random.Generator) -> LaunchProblem:
+    """Raises `Unusable`."""
+    try:
+        problem = LaunchProblem(case, original, rng)
+    except Failure as failure:
+        raise Unusable(
+            f"{failure.reason}: {failure.message}" + f", on line {failure.line}" * bool(failure.line)
+        ) from None
+    problem.require_sharp()
+    return problem
 
 
-def original_fails(stop: Stop, case: Case) -> Exception:
+def _original_fails(stop: Stop, case: Case) -> Exception:
     if not isinstance(stop, Unusable):  # this machine's trouble, and not the op's
         return Undecided(f"the op's own kernel was not run to its end: {stop.message}")
     return UsageError(f"the op's own kernel.py gives no answer on {str(case)[:200]}: {stop.message}")

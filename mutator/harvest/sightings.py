@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from triton_mutate.base.storage import Journal
 from triton_mutate.seeds.harvested.folder import FixedLaunch
 
 VERSION = 1
+ZEROS = "zeros"  # the name of some values that are always there
 
 
 class Kernel(msgspec.Struct, frozen=True):
@@ -72,9 +72,10 @@ class Sightings:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         (folder / "values").mkdir(parents=True, exist_ok=True)
+        self.store({ZEROS: bytes(8)})
         self.kernels: dict[str, Known] = {}
         self.problems: dict[str, str | None] = {}  # by the name of each run that is done
-        self.unsaved: dict[str, str] = defaultdict(str)
+        self.unsaved: dict[str, str] = {}
         self._journal = Journal(folder / "runs.jsonl", Run, VERSION)
         for run in self._journal:
             self.take_in(run)

@@ -1,6 +1,6 @@
 """Makes an op of a kernel's sightings: the few launches that show the most, on values that its oracle can judge."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,18 +9,28 @@ from msgspec.structs import replace
 
 from triton_mutate.capture.launch_call import ValueArgument
 from triton_mutate.grader.checks import resources
-from triton_mutate.grader.checks.oracle import LaunchProblem, Oracle, Unusable, usual_values
+from triton_mutate.grader.checks.answers import usual_values
+from triton_mutate.grader.checks.oracle import LaunchProblem, NoChange, NoNumbers, Unusable, draw_answers
 from triton_mutate.grader.checks.simulation import Simulation
+from triton_mutate.grader.checks.widening import may_jump
 from triton_mutate.grader.grade import Grader
-from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.fixed_launches import LaunchRecording
 from triton_mutate.grader.verdict import Failure, Stop
 from triton_mutate.ir.dtypes import is_float
-from triton_mutate.mutator.harvest.sightings import Known, Sighting
+from triton_mutate.mutator.harvest.sightings import ZEROS, Known, Sighting
 from triton_mutate.mutator.harvest.traits import worth
 from triton_mutate.seeds import Op
 from triton_mutate.seeds.harvested.cases import LaunchCase, launch_case, spec_of
-from triton_mutate.seeds.harvested.folder import VERSION, Drawing, FixedLaunch, Harvested, Origin, SavedBuffer
+from triton_mutate.seeds.harvested.folder import (
+    VERSION,
+    Drawing,
+    FixedLaunch,
+    Harvested,
+    Leeway,
+    Origin,
+    Role,
+    SavedBuffer,
+)
 from triton_mutate.seeds.harvested.values import is_signed
 
 _MOST_SIGHTINGS = 5  # that an op keeps, besides those with other values
@@ -28,6 +38,7 @@ _MOST_REFUSED = 6
 _LEAST_GAIN = 0.3
 _USUAL_WORK = 2**24  # a launch that takes this much counts for half as much as one that takes none
 _SCALES = (64.0, 2.0**-10)  # where `exp` overflows, and where an epsilon counts
+_OUTLIERS = 0.01
 _SECONDS = 120
 
 
@@ -40,13 +51,13 @@ class _Vetting:
     recording: LaunchRecording
     read: Callable[[str], bytes]
     kept: list[tuple[FixedLaunch, LaunchProblem]] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)
+    refusals: list[Stop] = field(default_factory=list)
 
     def take(self, launch: FixedLaunch) -> bool:
         """Keep a launch if the original is clean on it, gives a sharp answer, and gives that in another order too."""
         case, recording = launch_case(launch, 1, self.read), self.recording
         try:
-            problem = Oracle(lambda: recording, Deadline(_SECONDS)).draw(case, usual_values(case))
+            problem = draw_answers(case, recording, usual_values(case))
             if any(op.name.startswith("tt.atomic") for op in problem.kernel.module.ops):
                 self._repeat(case, problem)
             compiled = recording.launch(case)
@@ -54,7 +65,7 @@ class _Vetting:
             if resources.may_not_fit(recording, compiled) and recording.find_over_limit([compiled]):
                 raise Unusable(f"it does not fit {recording.target.name}")
         except Stop as stop:
-            self.refusals.append(stop.message)
+            self.refusals.append(stop)
             return False
         self.kept.append((launch, problem))
         return True
@@ -67,6 +78,15 @@ class _Vetting:
             except Failure as failure:
                 raise Unusable(f"it does not repeat: with its programs in another order, {failure.message}") from None
 
+    def _take_somehow(self, launch: FixedLaunch) -> bool:
+        """With its values drawn as boldly as they seem to allow, or near those that were seen, or as they were."""
+        if self.take(launch):
+            return True
+        cure = {NoNumbers: Drawing.POSITIVE, NoChange: Drawing.COARSE}.get(type(self.refusals[-1]))
+        others = [_redrawn(launch, floats, Drawing.KEPT) for floats in (Drawing.JITTERED, Drawing.KEPT)]
+        others += [_redrawn(launch, cure)] if cure else []
+        return any(self.take(other) for number, other in enumerate(others) if other not in (launch, *others[:number]))
+
     def take_best(self, sightings: list[Sighting]) -> None:
         left, covered = list(sightings), set[str]()
 
@@ -78,13 +98,13 @@ class _Vetting:
             left.remove(best := max(left, key=value))
             if len(self.kept) > 1 and worth(best.traits - covered) < _LEAST_GAIN:
                 return
-            if any(map(self.take, _ever_tamer(best.launch))):
+            if self._take_somehow(best.launch):
                 covered |= best.traits
             else:
                 refused += 1
 
     def take_other_values(self) -> None:
-        """Tests seldom leave the values that `randn` gives, and often pass 1.0 for a factor."""
+        """Tests seldom leave the values that `randn` gives, which never tie, and often pass 1.0 for a factor."""
         first = self.kept[0][0]
         numbers = {
             name: ValueArgument(float(f"{argument.value * 0.875 ** (1 + position % 5):.3g}"))
@@ -95,7 +115,8 @@ class _Vetting:
         scaled = [
             replace(first, buffers=tuple(self._scaled(buffer, scale) for buffer in first.buffers)) for scale in _SCALES
         ]
-        for launch in (other_numbers, *scaled):
+        with_ties = _redrawn(first, Drawing.COARSE) if may_jump(self.kept[0][1].kernel.module) else first
+        for launch in (other_numbers, *scaled, with_ties):
             if launch != first:
                 self.take(launch)
 
@@ -111,36 +132,44 @@ class _Vetting:
             try:
                 launch = self.recording.launch(launch_case(first_seen, 0, self.read))
                 if not (resources.may_not_fit(self.recording, launch) and self.recording.find_over_limit([launch])):
-                    return first_seen
+                    return replace(first_seen, buffers=tuple(map(self._in_its_role, first_seen.buffers)))
             except Stop:
                 pass
         return max((launch for launch, _ in self.kept), key=lambda launch: launch.nbytes)
 
+    def _in_its_role(self, buffer: SavedBuffer) -> SavedBuffer:
+        """Nothing watched the timed launch, so the others tell better whether an output needs values to begin with."""
+        roles = {other.role for launch, _ in self.kept for other in launch.buffers if other.name == buffer.name}
+        if buffer.role is Role.UPDATED and roles == {Role.OUTPUT}:
+            return replace(buffer, role=Role.OUTPUT, values=None, drawing=Drawing.KEPT)
+        if buffer.role is Role.OUTPUT and Role.UPDATED in roles:
+            return replace(buffer, role=Role.UPDATED, values=ZEROS, drawing=Drawing.REPEATED)
+        return buffer
 
-def _ever_tamer(launch: FixedLaunch) -> Iterator[FixedLaunch]:
-    """With its values drawn as boldly as they seem to allow, then only near those that were seen, then as they were."""
 
-    def near(buffer: SavedBuffer) -> Drawing:
+def _redrawn(launch: FixedLaunch, floats: Drawing, others: Drawing | None = None) -> FixedLaunch:
+    """With another drawing for the floats that differ from each other. By default, the other buffers keep theirs."""
+
+    def drawing(buffer: SavedBuffer) -> Drawing:
         is_free = buffer.drawing in (Drawing.SHUFFLED, Drawing.JITTERED) and is_float(np.dtype(buffer.dtype))
-        return Drawing.JITTERED if is_free else Drawing.KEPT
+        return floats if is_free else others or buffer.drawing
 
-    steps: list[Callable[[SavedBuffer], Drawing]] = [lambda buffer: buffer.drawing, near, lambda _: Drawing.KEPT]
-    options = (tuple(replace(buffer, drawing=step(buffer)) for buffer in launch.buffers) for step in steps)
-    return (replace(launch, buffers=buffers) for buffers in dict.fromkeys(options))
+    return replace(launch, buffers=tuple(replace(buffer, drawing=drawing(buffer)) for buffer in launch.buffers))
 
 
 def vet(known: Known, origin: Origin, source: str, read: Callable[[str], bytes], grader: Grader) -> Harvested:
     """Everything here goes through the grader's sandbox, just as the op will. Raises `LeftOut`."""
     kernel, first = known.kernel, known.sightings[0].launch
-    draft = Harvested(VERSION, kernel.name, origin, kernel.purpose, kernel.caller, (first,), first, 0)
+    draft = Harvested(VERSION, kernel.name, origin, kernel.purpose, kernel.caller, (first,), first, Leeway())
     op = Op(Path(kernel.name), source, spec_of(draft, read))
     with grader.recording_of_harvested(source.encode(), op, _SECONDS) as recording:
         vetting = _Vetting(recording, read)
         vetting.take_best(known.sightings)
         if not vetting.kept:
-            raise LeftOut(vetting.refusals[-1])
+            raise LeftOut(vetting.refusals[0].message)
         vetting.take_other_values()
         timing = vetting.timing(known.first_seen)
     launches = tuple(launch for launch, _ in vetting.kept)
     usual = [problem.error for launch, problem in vetting.kept if all(buffer.scale == 1 for buffer in launch.buffers)]
-    return replace(draft, launches=launches, timing=timing, error=max(usual))
+    jumps = any(may_jump(problem.kernel.module) for _, problem in vetting.kept)
+    return replace(draft, launches=launches, timing=timing, leeway=Leeway(max(usual), _OUTLIERS * jumps))

@@ -7,7 +7,7 @@ from typing import Any
 
 from triton_mutate.base.views import View
 from triton_mutate.search.cases import Case, Layout, Tensor
-from triton_mutate.seeds.harvested.folder import FixedLaunch, Harvested, Role, SavedBuffer
+from triton_mutate.seeds.harvested.folder import FixedLaunch, Harvested, Leeway, Role, SavedBuffer
 from triton_mutate.seeds.harvested.statement import contract, describe_launch
 from triton_mutate.seeds.harvested.values import drawer
 from triton_mutate.seeds.spec import Spec
@@ -19,7 +19,7 @@ class LaunchCase(Case):
 
     launch: FixedLaunch
     number: int  # from 1; 0 for the launch that is timed
-    error: float = 0.0  # what its outputs may be off by, relative to their size
+    leeway: Leeway | None = None  # only for the launch that is timed
 
     @cached_property
     def outputs(self) -> list[SavedBuffer]:
@@ -35,6 +35,7 @@ class LaunchSpec(Spec):
 
     harvested: Harvested
     launches: tuple[LaunchCase, ...]
+    read: Callable[[str], bytes]  # a member of values.zip
     oracle: Any = field(default=None, compare=False)
 
 
@@ -46,7 +47,9 @@ def view_of(buffer: SavedBuffer, number: int) -> View:
     return View(number, buffer.dtype, 0, buffer.shape, layout_of(buffer).strides(buffer.shape))
 
 
-def launch_case(launch: FixedLaunch, number: int, read: Callable[[str], bytes], error: float = 0.0) -> LaunchCase:
+def launch_case(
+    launch: FixedLaunch, number: int, read: Callable[[str], bytes], leeway: Leeway | None = None
+) -> LaunchCase:
     def tensors() -> dict[str, Tensor]:
         return {
             buffer.name: Tensor(
@@ -56,21 +59,21 @@ def launch_case(launch: FixedLaunch, number: int, read: Callable[[str], bytes], 
             if buffer.role is not Role.OUTPUT
         }
 
-    return LaunchCase(tensors, (), (), launch=launch, number=number, error=error)
+    return LaunchCase(tensors, (), (), launch=launch, number=number, leeway=leeway)
 
 
 def spec_of(record: Harvested, read: Callable[[str], bytes]) -> LaunchSpec:
-    """`read` gives a member of values.zip."""
     cases = tuple(launch_case(launch, number, read) for number, launch in enumerate(record.launches, 1))
     return LaunchSpec(
         launcher=record.kernel,
         contract=contract(record),
         reference=_no_reference,
         cases=lambda tile: cases,
-        timing=[launch_case(record.timing, 0, read, record.error)],
+        timing=[launch_case(record.timing, 0, read, record.leeway)],
         family=record.origin.library,
         harvested=record,
         launches=cases,
+        read=read,
     )
 
 

@@ -28,7 +28,7 @@ RECORD, KERNEL, VALUES, LICENCE = "op.json", "kernel.py", "values.zip", "LICENSE
 
 RECORD_BYTES = 2**20
 KERNEL_BYTES = 2**18
-VALUES_BYTES = 2**26  # unpacked
+VALUES_BYTES = 2**28  # unpacked
 CHECKED_BYTES = 2**23  # of the buffers of a launch that is simulated
 CHECKED_PROGRAMS = 2**16
 TIMED_BYTES = 2**31
@@ -36,6 +36,7 @@ TEXT_CHARACTERS = 2**13
 MOST_LAUNCHES, MOST_BUFFERS = 16, 64
 
 _Text = Annotated[str, Meta(max_length=TEXT_CHARACTERS)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
 _Line = Annotated[str, Meta(max_length=512, pattern=r"\A[^\x00-\x1f]*\Z")]
 
 
@@ -52,6 +53,8 @@ class Drawing(enum.StrEnum):
     JITTERED = "jittered"  # each stays in its place, and near what it was
     SHUFFLED = "shuffled"
     SPREAD = "spread"  # all were the same, which hides too much
+    POSITIVE = "positive"  # as JITTERED, without their signs
+    COARSE = "coarse"  # a few round numbers, so that there are ties and zeros
     REPEATED = "repeated"  # only the first were saved
 
 
@@ -88,6 +91,13 @@ class Origin(msgspec.Struct, frozen=True):
     notice: _Text = ""  # the comment at the top of the file, if it speaks of copyright or a licence
 
 
+class Leeway(msgspec.Struct, frozen=True):
+    """How far a right kernel's outputs may lie from the original's in the timed launch, as the others suggest."""
+
+    error: _Share = 0.0  # relative to their size
+    outliers: _Share = 0.0  # the share that may be further off, since rounding decides them
+
+
 class Harvested(msgspec.Struct, frozen=True):
     """The contents of op.json."""
 
@@ -98,9 +108,8 @@ class Harvested(msgspec.Struct, frozen=True):
     caller: _Text  # the library's code that launches it
     launches: Annotated[tuple[FixedLaunch, ...], Meta(min_length=1, max_length=MOST_LAUNCHES)]
     timing: FixedLaunch  # at the sizes first seen
-    error: Annotated[
-        float, Meta(ge=0, le=1)
-    ]  # what its outputs may be off by on those launches, relative to their size
+    leeway: Leeway
+    has_answers: bool = False  # a student's copy: values.zip has the answers, and there is no kernel.py
 
 
 @dataclass(frozen=True)
@@ -124,14 +133,9 @@ def is_harvested(folder: Path) -> bool:
 def read_folder(folder: Path) -> tuple[str, Harvested]:
     """The kernel's source and the record. Raises `UsageError` unless the folder is whole and within the limits."""
     try:
-        for name, limit in ((RECORD, RECORD_BYTES), (KERNEL, KERNEL_BYTES), (VALUES, VALUES_BYTES)):
-            if not (folder / name).is_file():
-                raise ValueError(f"it has no {name}")
-            if (folder / name).stat().st_size > limit:
-                raise ValueError(f"{name} is larger than {limit >> 10:,} KiB")
-        record = storage.read_document(folder / RECORD, Harvested, VERSION)
+        record = storage.read_document(_within(folder / RECORD, RECORD_BYTES), Harvested, VERSION)
         assert record
-        with zipfile.ZipFile(folder / VALUES) as archive:
+        with zipfile.ZipFile(_within(folder / VALUES, VALUES_BYTES)) as archive:
             sizes = {member.filename: member.file_size for member in archive.infolist()}
         if sum(sizes.values()) > VALUES_BYTES:
             raise ValueError(f"{VALUES} unpacks to more than {VALUES_BYTES >> 20} MiB")
@@ -140,11 +144,21 @@ def read_folder(folder: Path) -> tuple[str, Harvested]:
             if math.prod(launch.call.grid) > CHECKED_PROGRAMS:
                 raise ValueError(f"a launch has more than {CHECKED_PROGRAMS:,} programs")
         _check_launch(record.timing, record.kernel, sizes, TIMED_BYTES)
-        if not (source := decode_source((folder / KERNEL).read_bytes())):
+        if record.has_answers:
+            return "", record
+        if not (source := decode_source(_within(folder / KERNEL, KERNEL_BYTES).read_bytes())):
             raise ValueError(f"{KERNEL} is empty")
         return source, record
     except (OSError, ValueError, SyntaxError, NotImplementedError, zipfile.BadZipFile) as error:
         raise UsageError(f"{folder} is not a harvested op: {error}") from None
+
+
+def _within(file: Path, limit: int) -> Path:
+    if not file.is_file():
+        raise ValueError(f"it has no {file.name}")
+    if file.stat().st_size > limit:
+        raise ValueError(f"{file.name} is larger than {limit >> 10:,} KiB")
+    return file
 
 
 def options_of(call: LaunchCall) -> Options:
@@ -193,13 +207,13 @@ def folder_name(library: str, kernel: str) -> str:
 
 def write_folder(folder: Path, source: str, record: Harvested, values: Mapping[str, bytes], licence: bytes) -> None:
     """Make `folder`, whole or not at all. One that holds anything already is an `OSError`."""
-    used = {buffer.values for launch in (*record.launches, record.timing) for buffer in launch.buffers}
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
         (partial := Path(scratch, "op")).mkdir()
-        (partial / KERNEL).write_text(source, encoding="utf-8")
+        if source:
+            (partial / KERNEL).write_text(source, encoding="utf-8")
         (partial / RECORD).write_bytes(msgspec.json.encode(record) + b"\n")
         with zipfile.ZipFile(partial / VALUES, "w") as archive:
-            for name in sorted(filter(None, used)):
+            for name in sorted(values):
                 sample = values[name][:4096]
                 shrinks = len(zlib.compress(sample, 1)) < 0.7 * len(sample)  # random floats hardly do, and take long
                 method = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED

@@ -72,6 +72,7 @@ def _settings(launch: FixedLaunch) -> dict[str, str]:
         notes = [
             f"strides {argument.strides}" * (not _is_contiguous(argument)),
             f"at {argument.offset} in {buffer.name}" * bool(argument.offset),
+            "with ties" * (buffer.drawing is Drawing.COARSE),
             f"values ×{buffer.scale:g}" * (buffer.scale != 1),
         ]
         details = ", ".join(filter(None, notes))

@@ -77,7 +77,11 @@ def _other_floats(saved: np.ndarray, buffer: SavedBuffer, rng: np.random.Generat
     low, high = finite.min(), finite.max()
     if buffer.drawing is Drawing.SPREAD:
         drawn = values * rng.uniform(0.5, 1, values.size) if high else rng.standard_normal(values.size) / 2
+    elif buffer.drawing is Drawing.COARSE:
+        unit = 2.0 ** np.round(np.log2(np.abs(finite).mean() or 1))
+        drawn = unit * rng.integers(-2 * (low < 0), 2 * (high > 0) + 1, values.size)
     else:
+        values = np.abs(values) if buffer.drawing is Drawing.POSITIVE else values
         jitter = _JITTER if buffer.drawing is Drawing.SHUFFLED else _FINE_JITTER
         drawn = values * rng.uniform(1 - _JITTER, 1) * rng.uniform(1 - jitter, 1, values.size)
         if low >= 1 and low < high:  # it may be a count, or the argument of a logarithm
