@@ -58,7 +58,7 @@ def course(tmp_path_factory):
     (folder / "roster.csv").write_text(CANVAS)
     shutil.copytree(ROOT / "docs/examples/leaky_relu", folder / "leaky_relu")
     options = "--op", "relu", "leaky_relu", "--fault", "strip_boundary_mask", "off_by_one_mask", "--device", "cpu"
-    result = run("mutate", "assign", "roster.csv", *options, cwd=folder)
+    result = run("mutate", "assign", "roster.csv", *options, "--no-vary", cwd=folder)  # so that one answer serves all
     assert result.returncode == 0, result.stderr
     return Class(folder)
 
