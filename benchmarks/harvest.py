@@ -49,7 +49,13 @@ def harvest_library(options, pytest_args):
     sources = triton_sources(read_config(), options.sources)
     arguments = ["-p", "no:cacheprovider", "-o", "addopts=", "--continue-on-collection-errors", *pytest_args]
     plan = HarvestPlan(
-        sources, arguments, options.out / "ops", seconds=options.seconds, jobs=options.jobs, keeps_sightings=True
+        sources,
+        arguments,
+        options.out / "ops",
+        seconds=options.seconds,
+        budget=60 * options.cpu_minutes,
+        jobs=options.jobs,
+        keeps_sightings=True,
     )
     found = harvest(plan, lambda done: None)
     row = {"library": options.library.name, "run": plan.digest, "seconds": cpu_seconds(), "idle": found.idle}

@@ -1,6 +1,9 @@
 """One run of `mutate harvest`. Each test function is explored in a fork of its own, and then each kernel is vetted."""
 
 import hashlib
+import itertools
+import math
+import os
 import resource
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +46,7 @@ class HarvestPlan:
     script: Path | None = None
     library: str | None = None  # its name; by default that of its package
     seconds: float = SECONDS_FOR_A_FUNCTION  # of CPU time
+    budget: float | None = None  # CPU seconds, after which no more test functions are begun
     jobs: int | None = None
     target: Target | None = None
     trusted: bool = False  # compile the kernels with no sandbox
@@ -75,6 +79,7 @@ _Pending = tuple[Known, Origin, Outcome]
 class Harvest:
     outcomes: list[Outcome] = field(default_factory=list)
     idle: dict[str, str] = field(default_factory=dict)  # the tests that showed nothing, with why
+    waiting: list[str] = field(default_factory=list)  # the tests for which no time was left
 
 
 def harvest(plan: HarvestPlan, advance: Callable[[float], None]) -> Harvest:
@@ -92,7 +97,7 @@ def harvest(plan: HarvestPlan, advance: Callable[[float], None]) -> Harvest:
         else:
             workers.open(campaign.explore, with_spares=False)
         campaign.make_ops()
-    if not plan.keeps_sightings:
+    if not plan.keeps_sightings and not campaign.harvest.waiting:
         shutil.rmtree(sightings.folder)
     return campaign.harvest
 
@@ -105,19 +110,27 @@ class _Campaign:
         self._plan, self._workers, self._sightings, self._advance = plan, workers, sightings, advance
         self._library = Library([str(file) for file in plan.sources])
         self._project = cache(project_of)
-        self._count = 1
+        self._cases: Mapping[str, Sequence[str]] = {}  # by test function
 
     def explore(self) -> None:
         runner = self._workers.runner
         functions = by_function(list(runner.items)) if runner else {str(self._plan.script): []}
         self.harvest.idle |= runner.uncollected if runner else {}
-        self._count = len(functions)
-        for name, cases in functions.items():
-            if name not in self._sightings.problems:
-                task = Task(partial(self._explore, name, cases), partial(self._on_end, name), _SILENCE_SECONDS)
-                self._workers.submit(replace(task, may_fail=True))
+        self._cases = functions
+        by_file = itertools.groupby(functions, lambda name: name.partition("::")[0])
+        in_turn = (name for row in itertools.zip_longest(*([*names] for _, names in by_file)) for name in row)
+        self.harvest.waiting = [name for name in in_turn if name and name not in self._sightings.problems]
+        for _ in range(self._workers.count):
+            self._begin_next()
         self._workers.finish()
         self.harvest.idle |= {name: why for name, why in self._sightings.problems.items() if why}
+
+    def _begin_next(self) -> None:
+        """The files take turns, so that a small budget still reaches most kernels."""
+        if self.harvest.waiting and sum(os.times()[:4]) < (self._plan.budget or math.inf):
+            name = self.harvest.waiting.pop(0)
+            work = partial(self._explore, name, self._cases[name])
+            self._workers.submit(Task(work, partial(self._on_end, name), _SILENCE_SECONDS, may_fail=True))
 
     def _explore(self, name: str, cases: Sequence[str], context: Context) -> tuple[Run, Imports]:
         live, log = self._workers.live, self._workers.launch_log
@@ -142,7 +155,8 @@ class _Campaign:
             self._sightings.add(result[0])
             if self._workers.live and self._workers.runner:
                 result[1].repeat(self._workers.live)
-        self._advance(0.6 * min(len(self._sightings.problems) / self._count, 1))
+        self._advance(0.6 * min(len(self._sightings.problems) / len(self._cases), 1))
+        self._begin_next()
 
     def make_ops(self) -> None:
         """Each fork has a grader of its own, and takes an equal share."""

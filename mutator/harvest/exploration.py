@@ -25,7 +25,7 @@ _MOST_CALLS, _SURE_TURNS, _MOST_FRUITLESS = 3, 2, 5
 _LONGEST_TILE = 2**11
 _MOST_STRANGE = 3.0  # of an input that no test has judged
 _SCRIPT_SECONDS = 600
-_WORTH_GOING_ON = 2
+_WORTH_GOING_ON, _NEW_CODE = 2, 10  # in traits
 
 
 class Exploration:
@@ -60,7 +60,8 @@ class Exploration:
 
     def of_script(self, script: Path) -> None:
         sys.argv, sys.path[:0] = [str(script)], [str(script.resolve().parent)]
-        with self._harvester.attempt(0), self._recorder.recording():
+        self._harvester.begin(0)
+        with self._recorder.recording():
             try:
                 with cpu_limit(_SCRIPT_SECONDS):
                     runpy.run_path(os.path.abspath(script), run_name="__main__")
@@ -100,10 +101,10 @@ class Exploration:
         self, runner: Runner, test: VariedTest, parameters: dict[str, Any], doubt: float, seconds: float
     ) -> Ending | None:
         """None if it ran out of time."""
+        self._harvester.begin(doubt)
         is_recorded = not self._recorder.calls
         with (
             contextlib.suppress(TooSlow),
-            self._harvester.attempt(doubt),
             self._recorder.recording() if is_recorded else contextlib.nullcontext(),
             cpu_limit(seconds),
         ):
@@ -126,25 +127,32 @@ class Exploration:
                 return
 
     def _vary(self, call: VariedCall, was_varied: bool) -> Iterator[bool]:
-        domain, tile = call.domain, min(max(self._harvester.tiles, default=64), _LONGEST_TILE)
+        domain = call.domain
         base = next((start for start in sizes.starts(domain)[:2] if self._call(call, start, True) is not None), None)
         if base is None:
             return
-        resized = [case for case in sizes.stretched(domain, base, tile) if domain.strangeness(case) <= _MOST_STRANGE]
+
+        def resized(start: Case) -> list[Case]:
+            tile = min(max(self._harvester.tiles, default=64), _LONGEST_TILE)
+            return [case for case in sizes.stretched(domain, start, tile) if domain.strangeness(case) <= _MOST_STRANGE]
+
         dtypes = {"float32": ["float16"], "": []}.get(call.dtype, ["float32"])
         options: list[Any] = [{"layout": (ALL, "strided")}, *({"dtype": dtype} for dtype in dtypes)]
-        options += itertools.islice(call.other_flags(), 4)
-        others = [*resized[:2], *map(base.changed, options[:2]), *resized[2:], *map(base.changed, options[2:])]
-        fruitless = 0
-        for case in others[: 2 if was_varied else None]:
-            fruitless = 0 if (self._call(call, case) or 0) >= 1 else fruitless + 1
-            yield fruitless < _MOST_FRUITLESS
+        changed = [base.changed(option) for option in (*options, *itertools.islice(call.other_flags(), 4))]
+        larger = resized(base)
+        pending, fruitless = [*larger[:2], *changed[:2], *larger[2:], *changed[2:]][: 2 if was_varied else None], 0
+        while pending and fruitless < _MOST_FRUITLESS:
+            gain = self._call(call, case := pending.pop(0)) or 0
+            fruitless = 0 if gain >= 1 else fruitless + 1
+            if gain >= _NEW_CODE and case in changed:  # which has yet to run on more than a tile
+                pending[:0] = resized(case)
+            yield True
 
     def _call(self, call: VariedCall, case: Case, is_first: bool = False) -> float | None:
         """How much it showed. None if it does not run."""
         with contextlib.suppress(TooSlow), cpu_limit(self._seconds / 2):
-            with self._harvester.attempt(1 + call.strangeness(case) / 4):
-                done = execute(call.call, call.program(case), self._log)
+            self._harvester.begin(1 + call.strangeness(case) / 4)
+            done = execute(call.call, call.program(case), self._log)
             if done.error and done.results and is_first and call.has_backward:
                 call.has_backward = False  # the forward pass ran, so it has no other
                 return self._call(call, case)

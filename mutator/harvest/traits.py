@@ -12,13 +12,14 @@ from triton_mutate.simulator.frame import Frame, LaunchState
 from triton_mutate.simulator.observer import Observer
 from triton_mutate.simulator.values import Value
 
+_WATCHED = frozenset("scf.for arith.cmpi arith.cmpf arith.divsi arith.remsi arith.minsi arith.maxsi".split())
 _MINOR = "~"  # marks a trait that counts for less
 _MINOR_WEIGHT = 0.1
 _OP_OVERHEAD = 2**12  # what an op costs the simulator before its first lane, in lanes
 
 
 class Traits(Observer):
-    """Lines that ran, comparisons that went either way, loops that went round, and the work that all this took."""
+    """Lines that ran, comparisons that went either way, divisions that mattered, loops that went round; and the work."""
 
     def __init__(self, launch: LiveLaunch) -> None:
         self._launch = launch
@@ -37,16 +38,21 @@ class Traits(Observer):
 
     @staticmethod
     def watches(op: Operation) -> bool:
-        return op.name in ("arith.cmpi", "arith.cmpf", "scf.for")
+        return op.name in _WATCHED
 
     def after_op(self, op: Operation, frame: Frame, operands: Sequence[Value], results: Sequence[Value]) -> None:
         if op.name == "scf.for":
             self._loops[op] += 1
-            return
-        axes = [int(size > 1) for size in op.types[0].shape]
-        self._found.update(
-            f"{op.line} {op.keywords[0]} {axes} {bool(way)}" for way in (results[0].all(), results[0].any())
-        )
+            start, end, step = operands[:3]
+            if ((end - start) % step == 1).any():
+                self._found.add(f"{op.line} has one element in its last trip")
+        elif op.name.startswith("arith.cmp"):
+            axes = [int(size > 1) for size in op.types[0].shape]
+            ways = results[0].all(), results[0].any()
+            self._found.update(f"{op.line} {op.keywords[0]} {axes} {bool(way)}" for way in ways)
+        else:
+            facts = results[0].any(), *((results[0] != operand).any() for operand in operands)
+            self._found.update(f"{op.line} {op.name} {number}" for number, holds in enumerate(facts) if holds)
 
     def all(self) -> set[str]:
         launch = self._launch

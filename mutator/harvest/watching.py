@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -37,18 +36,17 @@ class Harvester:
         self._live, self._library, self.sightings = live, library, sightings
         self.run = Run(VERSION, name)
         self.launched: dict[str, int] = {}  # in the latest attempt: how often each kernel was looked at
-        self.tiles: set[int] = set()
+        self.tiles: set[int] = set()  # and their sides
         self._pending = Run(VERSION, name)
         self._values: dict[str, bytes] = {}
         self._doubt = 0.0
         self._looked_at: set[Any] = set()
 
-    @contextlib.contextmanager
-    def attempt(self, doubt: float) -> Iterator[None]:
-        """With no `doubt`, the input is the library's own."""
+    def begin(self, doubt: float) -> None:
+        """Start an attempt. With no `doubt`, its input is the library's own."""
         self._pending, self._values, self._doubt, self.launched = Run(VERSION, self.run.name), {}, doubt, {}
         self._looked_at.clear()
-        yield
+        self.tiles = set()
 
     def accept(self) -> float:
         """Keep what the last attempt showed, and say how much of that was new."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 )
 @click.option("--library", metavar="NAME", help="What to call the library.  [default: its package's name]")
 @options.seconds("--seconds", "About how much CPU time each test function may take.  [default: 10]")
+@pytest_runs.budget("CPU time after which no more test functions are begun. Run it again to go on.")
 @options.target("The GPU to pass for.  [default: sm_90]")
 @options.jobs("Test functions to run at once.  [default: one per core]")
 @options.json
@@ -82,6 +83,8 @@ def _report(found: "Harvest", out: Path, lists_kernels: bool) -> Iterator[str]:
     made = [outcome for outcome in found.outcomes if outcome.op]
     left = [outcome for outcome in found.outcomes if not outcome.op]
     yield from pytest_runs.left_out(found.idle, "showed nothing")
+    if found.waiting:
+        yield f"The budget ran out with {len(found.waiting)} test functions left; the same command goes on with those."
     if left and lists_kernels:
         yield f"Left out: {len(left)} of the kernels"
         yield from (f"  {_place(outcome)}: {outcome.reason}" for outcome in left)
