@@ -19,7 +19,7 @@ _OP_OVERHEAD = 2**12  # what an op costs the simulator before its first lane, in
 
 
 class Traits(Observer):
-    """Lines that ran, comparisons that went either way, divisions that mattered, loops that went round; and the work."""
+    """Lines that ran, comparisons that went either way, divisions that mattered and loops that went round."""
 
     def __init__(self, launch: LiveLaunch) -> None:
         self._launch = launch
