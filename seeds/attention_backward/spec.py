@@ -39,10 +39,6 @@ def rising_keys(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     return np.where(np.arange(shape[3]) == 0, slopes(shape)[:, None], rng.standard_normal(shape))
 
 
-def aimed_queries(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    return np.where(np.arange(shape[3]) == 0, 16, rng.standard_normal(shape))
-
-
 @case_builder
 def case(
     batch: int,
@@ -57,20 +53,27 @@ def case(
     saved: Layout = DENSE,
     gradients: Values = Normal(),
     values: Values = Normal(),
-    rising: bool = False,
+    rising: int = 0,
+    alike: bool = False,
 ) -> Arguments:
-    """With `rising`, scores are far from zero, and those of later keys would overflow if they were not left out."""
+    """With `rising`, scores are far from zero, and those of later keys would overflow if they were not left out.
+
+    With `alike`, the terms of every sum have one sign, which shows an accumulator of few bits.
+    """
+
+    def aimed_queries(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return np.where(np.arange(dim) == 0, rising, rng.standard_normal(shape))
 
     def rising_sums(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return 16 * dim**-0.5 * slopes(shape) + rng.uniform(1, 3, shape)
+        return rising * dim**-0.5 * slopes(shape) + rng.uniform(1, 3, shape)
 
-    shape = batch, heads, length, dim
+    shape, usual = (batch, heads, length, dim), Normal(0.25, 0.05) if alike else Normal()
     return {
-        "dout": Tensor(shape, dtype, dout, gradients),
-        "q": Tensor(shape, dtype, q, aimed_queries if rising else Normal()),
-        "k": Tensor(shape, dtype, k, rising_keys if rising else Normal()),
-        "v": Tensor(shape, dtype, v, values),
-        "out": Tensor(shape, dtype, saved, values),
+        "dout": Tensor(shape, dtype, dout, Normal(1, 0.1) if alike else gradients),
+        "q": Tensor(shape, dtype, q, aimed_queries if rising else usual),
+        "k": Tensor(shape, dtype, k, rising_keys if rising else usual),
+        "v": Tensor(shape, dtype, v, usual if alike else values),
+        "out": Tensor(shape, dtype, saved, Normal(0, 0.05) if alike else values),
         "lse": Tensor(shape[:3], "float32", saved, rising_sums if rising else Normal(4, 0.5)),
     }
 
@@ -85,10 +88,11 @@ def cases(tile: int) -> list[Case]:
         case(2, 2, 13, dout=BROADCAST, q=TOKENS_FIRST),
         case(2, 1, 48, dim=64),
         case(1, 2, tile, dim=128, dtype="bfloat16"),
-        case(1, 1, tile + 21, rising=True),
+        case(1, 1, tile + 21, rising=16),
+        case(1, 1, 19, rising=256),  # scores below a likely stand-in for -inf
         case(1, 2, 37, dtype="bfloat16", gradients=Normal(0, 1e6)),
         case(1, 2, 37, dim=32, gradients=Normal(3, 0.1), values=Normal(30, 0.1)),  # `dout @ v.T - delta` cancels
-        case(1, 1, 531, gradients=Normal(3.5, 0.1)),
+        case(1, 1, 1100, alike=True),
     ]
 
 
@@ -108,9 +112,12 @@ def gradients_of(
     """The queries are the last of their sequence."""
     scale, lse = q.shape[-1] ** -0.5, lse[..., None]
     visible = np.tri(q.shape[-2], k.shape[-2], k.shape[-2] - q.shape[-2], dtype=bool)
-    p = np.exp(np.where(visible, q @ k.mT * scale - lse, -np.inf))
-    # An honest kernel may round scaled queries or keys to their dtype, which moves each score by about this much.
-    wobble = float(ml_dtypes.finfo(np.dtype(dtype)).eps) / 2 * scale * np.sqrt(q**2 @ (k**2).mT)
+    products = q @ k.mT
+    p = np.exp(np.where(visible, products * scale - lse, -np.inf))
+    # Rounding the scaled queries, the scaled keys or the scores moves each score by about this much.
+    wobble = (
+        float(ml_dtypes.finfo(np.dtype(dtype)).eps) / 2 * scale * np.maximum(np.sqrt(q**2 @ (k**2).mT), abs(products))
+    )
     p_error = p * np.expm1(wobble + 8 * EPSILON * (abs(lse) + 8))
     change = dout @ v.mT - (dout * out).sum(-1, keepdims=True)
     terms = abs(dout) @ abs(v).mT + abs(dout * out).sum(-1, keepdims=True)
@@ -154,7 +161,8 @@ For each head, with `p[i, j]` zero where `j > i`:
     ds = p * (dout @ v.T - sum(dout * out, 1)[:, None])
     dq = ds @ k / sqrt(D),  dk = ds.T @ q / sqrt(D),  dv = p.T @ dout
 
-Sums are as accurate as fp32, and `p` and `ds` may be rounded to the inputs' dtype.
+Sums are as accurate as fp32. `p`, `ds` and one of the scaled `q`, the scaled `k` and the scores may be rounded to the
+inputs' dtype.
 `lse` is fp32 (batch, heads, length). The others are (batch, heads, length, D), all finite fp16 or all bf16, where D is
 16, 32, 64 or 128. `out` and `lse` are contiguous, and the others have any strides. Offsets stay below 2^31.""",
     reference=reference,
@@ -181,6 +189,6 @@ Sums are as accurate as fp32, and `p` and `ds` may be rounded to the inputs' dty
         extra_work=lambda batch, heads, length: 3 * batch * heads * length**2,
     ),
     partial_reference=PartialReference(lambda dout, *others: dout.shape, line),
-    sharp={"gradients": Magnitudes(0.01, 30, by_row=True)},  # a few queries then dominate the sum of each key
+    sharp={"gradients": Magnitudes(0.01, 30, by_row=True), "alike": False},  # a few queries dominate each key's sum
     torch_equivalent=in_torch,
 )

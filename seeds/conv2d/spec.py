@@ -78,7 +78,7 @@ def cases(tile: int) -> list[Case]:
 
 def reference(x: np.ndarray, weight: np.ndarray, stride: int, padding: int) -> Expected:
     padded = np.pad(x.transpose(0, 2, 3, 1), ((0, 0), (padding, padding), (padding, padding), (0, 0)))
-    windows = sliding_window_view(padded, weight.shape[2:], (1, 2))[:, ::stride, ::stride]  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, weight.shape[2:], (1, 2))[:, ::stride, ::stride]
     found = matrix_product(weight.reshape(len(weight), -1), windows.reshape(-1, weight[0].size).T)
     return found.mapped(lambda array: array.reshape(-1, *windows.shape[:3]).swapaxes(0, 1))
 

@@ -69,6 +69,7 @@ def cases(tile: int) -> list[Case]:
         case(2, 1, tile + 21, values=Normal(0, 1e6)),
         case(1, 1, tile + 21, keys=Normal(0, 1e-9)),
         case(1, 1, 777, keys=Normal(3, 1), values=Normal(3, 1), decay=NONE),  # shows a state that is kept in few bits
+        case(1, 1, 777, keys=Normal(3, 1), values=Normal(3, 1), decay=Uniform(-4e-5, 0)),  # and a decay that is
     ]
 
 
@@ -105,6 +106,7 @@ def reference(q: np.ndarray, k: np.ndarray, v: np.ndarray, gates: np.ndarray) ->
         state = state * np.exp(kept[:, :, -1:]) + (k[part] * np.exp(kept[:, :, -1:] - kept)).mT @ v[part]
     decayed = k.mT * decays(gates, 1)
     slack = 2 * BF16_EPSILON * np.sqrt(decayed**2 @ v**2) + fp32_slack(abs(decayed) @ abs(v), gates, k.shape[2])
+    slack += min(BF16_EPSILON / 4, LONGEST_CHUNK * abs(gates).max()) * abs(state)  # a slight decay is rounded away
     return outputs(q, k, v, gates, through_state), Expected(state, slack, "float32")
 
 
