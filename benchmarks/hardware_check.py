@@ -13,9 +13,11 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from triton_mutate.grader.formats.known_ops import op_of
 from triton_mutate.grader.formats.manifest import Entry, read_manifest
 from triton_mutate.grader.verdict import Failure, Reason
 from triton_mutate.search import variety
@@ -23,6 +25,7 @@ from triton_mutate.seeds import Case, Op, load_op, op_names
 
 SANITIZER = "compute-sanitizer --padding 256 --print-limit 0 --show-backtrace no".split()
 GOING_ON = [*SANITIZER, "--destroy-on-device-error", "kernel"]  # so that one process serves for many faults
+IS_SANITIZED = "PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ
 PROCESSES = max(len(os.sched_getaffinity(0)) - 2, 1)
 
 
@@ -75,6 +78,50 @@ def run_exercise(entry: Entry) -> str:
     return ""
 
 
+def run_harvested(entry: Entry, op: Op) -> str:
+    """The same for a harvested op. Under the sanitizer only memory counts; otherwise the original must pass first."""
+    import native
+    import torch
+
+    from triton_mutate.grader.checks.answers import Answers, usual_values
+    from triton_mutate.grader.checks.oracle import draw_answers
+    from triton_mutate.seeds.harvested.statement import launcher_source
+
+    case = next(case for case in op.spec.launches if str(case) == entry.evidence.case)
+
+    def shown(source: str, answers: Answers, runs: int) -> str:
+        launch = native.load(f"{source}\n\n{launcher_source(case.launch, 'launch')}").launch
+        for _ in range(runs):
+            tensors = native.arguments(case, answers)
+            before = [native.to_numpy(tensor).tobytes() for tensor in tensors]
+            outputs = [native.to_numpy(output) for output in launch(*tensors)]
+            torch.cuda.synchronize()
+            if any(old != native.to_numpy(new).tobytes() for old, new in zip(before, tensors, strict=True)):
+                return "an input changed"
+            try:
+                if not IS_SANITIZED:
+                    answers.check_values(outputs)
+            except Failure as failure:
+                return str(failure.reason)
+        return ""
+
+    if IS_SANITIZED:
+        return shown(entry.source, Answers(case, usual_values(case)), 1)
+    with _grader().recording_of_harvested(op.source.encode(), op, 60) as original:
+        answers = draw_answers(case, original, usual_values(case))
+    if problem := shown(op.source, answers, 1):
+        return f"THE ORIGINAL FAILS as {problem}"
+    return shown(entry.source, answers, 20 if entry.evidence.reason is Reason.RACE else 1)
+
+
+@cache
+def _grader():
+    from triton_mutate.grader.grade import Grader
+    from triton_mutate.grader.settings import Device, Settings
+
+    return Grader(Settings(Device.CPU, trusted=True))  # these files run here with no sandbox anyway
+
+
 def _case_described(op: Op, description: str) -> Case | None:
     """One of the op's own cases, or one that the grader made from it."""
     spec = op.spec
@@ -110,7 +157,12 @@ def work(folder: str, names: list[str]) -> None:
     for name in names:
         print(f"\n@@ {name}", flush=True)
         try:
-            shown = run_exercise(entries[name]) if name in entries else run_seed(name)
+            if name not in entries:
+                shown = run_seed(name)
+            elif (op := op_of(entries[name], Path(folder))).harvested:
+                shown = run_harvested(entries[name], op)
+            else:
+                shown = run_exercise(entries[name])
         except Exception as error:
             shown = f"raises {type(error).__name__} ({str(error)[:40].strip()})"
         print(f"\n@shown {shown}", flush=True)
@@ -167,11 +219,16 @@ def check_exercises(folder: str, count: int) -> None:
         shown |= observe_all(folder, names, GOING_ON if sanitized else [])
     # Going on without the threads that faulted makes the next tensor-core instruction illegal, which hides the fault.
     shown |= observe_all(folder, [name for name, seen in shown.items() if "Illegal" in seen], SANITIZER)
+    # An overrun that stays within the padding of an allocation may still show in the values.
+    unseen = (entry for entry in entries if entry.evidence.reason is Reason.OUT_OF_BOUNDS and not shown[entry.id])
+    shown |= observe_all(folder, [entry.id for entry in unseen if entry.op_folder], [])
     for (reason, seen), number in sorted(
         Counter((entry.evidence.reason.value, shown[entry.id]) for entry in entries).items()
     ):
         print(f"{number:4} {reason}: {seen or 'NOT SHOWN'}")
-    for entry in (entry for entry in entries if not shown[entry.id] or "Illegal" in shown[entry.id]):
+    for entry in (
+        entry for entry in entries if not shown[entry.id] or re.search("Illegal|ORIGINAL|died|raises", shown[entry.id])
+    ):
         print(
             f"{entry.id} {entry.fault}: {shown[entry.id] or 'NOT SHOWN'}",
             entry.evidence.message[:200],

@@ -35,8 +35,11 @@ class Answers(Problem):
 
     def check(self, outputs: tuple[View, ...], memory: list[Allocation]) -> None:
         self._require_written(outputs, memory)
-        for number, view in enumerate(outputs):
-            self._compare(number, got := array_of(memory[view.buffer], view))
+        self.check_values([array_of(memory[view.buffer], view) for view in outputs])
+
+    def check_values(self, outputs: Sequence[np.ndarray]) -> None:
+        for number, got in enumerate(outputs):
+            self._compare(number, got)
             if (unused := self.unused[number]) is not None and (strays := unused & ~np.isnan(widen(got))).any():
                 message = f"{self.names[number]} is written {extent(strays)}, which the original leaves alone"
                 raise Failure(Reason.WRONG_VALUES, message)

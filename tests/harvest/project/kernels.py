@@ -49,6 +49,27 @@ def add_rows(table, rows, index):
 
 
 @triton.jit
+def product_kernel(a_ptr, b_ptr, out_ptr, rows, depth, BLOCK: tl.constexpr):
+    offs_m, offs_n = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for start in range(0, depth, BLOCK):
+        offs_k = start + tl.arange(0, BLOCK)
+        a_mask = (offs_m[:, None] < rows) & (offs_k[None, :] < depth)
+        a = tl.load(a_ptr + offs_m[:, None] * depth + offs_k[None, :], mask=a_mask, other=0.0)
+        b = tl.load(b_ptr + offs_k[:, None] * BLOCK + offs_n[None, :], mask=offs_k[:, None] < depth, other=0.0)
+        total += tl.dot(a, b)
+    tl.store(out_ptr + offs_m[:, None] * BLOCK + offs_n[None, :], total, mask=offs_m[:, None] < rows)
+
+
+def product(a, b):
+    """`b` has 32 columns."""
+    assert b.shape == (a.shape[1], 32)
+    out = a.new_empty(len(a), 32)
+    product_kernel[(triton.cdiv(len(a), 32),)](a.contiguous(), b.contiguous(), out, *a.shape, BLOCK=32)
+    return out
+
+
+@triton.jit
 def overrun_kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
     offsets = tl.arange(0, BLOCK)
     tl.store(out_ptr + offsets, tl.load(x_ptr + offsets), mask=offsets < n)

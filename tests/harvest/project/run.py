@@ -7,6 +7,7 @@ torch.manual_seed(0)
 x = torch.randn(64, 256, device="cuda")
 kernels.norm(x, torch.ones(256, device="cuda"))
 kernels.add_rows(torch.randn(9, 256, device="cuda"), x, torch.randint(9, (64,), device="cuda"))
+kernels.product(x, torch.randn(256, 32, device="cuda"))
 
 out = torch.empty(20, device="cuda")
 kernels.overrun_kernel[(1,)](torch.randn(20, device="cuda"), out, 20, BLOCK=32)
