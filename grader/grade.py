@@ -110,7 +110,7 @@ class Grader:
         self.target = self.gpu.greeting.target if self.gpu else settings.target or DEFAULT_TARGET
         self._blas = ThreadpoolController()
         self._seeds: dict[Op, SeedMemory] = defaultdict(SeedMemory)
-        self._answers = lru_cache(_OPS_WITH_ANSWERS)(lambda op: dict[int, Answers]())
+        self._oracles = lru_cache(_OPS_WITH_ANSWERS)(lambda op: (SeedMemory(), dict[int, Answers]()))
         self._shared = SharedRecorder(self._fork_server)
 
     def __enter__(self) -> Self:
@@ -176,18 +176,19 @@ class Grader:
         op = candidate.op
         if not isinstance(op.spec, LaunchSpec):
             return candidate
+        traces, answers = self._oracles(op)
 
         @cache
         def recording() -> LaunchRecording:
             original = stack.enter_context(self.recording_of_harvested(op.source.encode(), op, self.settings.timeout))
-            stack.enter_context(self._seeds[op].applied_to(original))
+            stack.enter_context(traces.applied_to(original))
             return original
 
         def original() -> LaunchRecording:
             recording().deadline.extend(self.settings.timeout - recording().deadline.remaining)
             return recording()
 
-        oracle = Oracle(op.spec, original, waiting, self._answers(op), isinstance(candidate, UnprovenMutant))
+        oracle = Oracle(op.spec, original, waiting, answers, isinstance(candidate, UnprovenMutant))
         return replace(candidate, op=replace(op, spec=replace(op.spec, oracle=oracle)))
 
     def _grade_mutant(self, mutant: UnprovenMutant) -> Result:

@@ -7,6 +7,7 @@ import runpy
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ _SCRIPT_SECONDS = 600
 _WORTH_GOING_ON, _NEW_CODE = 2, 10  # in traits
 
 
+def _refuse_process(self: BaseProcess) -> None:
+    raise RuntimeError("it starts other processes, whose launches would not be seen")
+
+
 class Exploration:
     def __init__(self, harvester: Harvester, library: Library, log: LaunchLog, seconds: float) -> None:
         self._harvester, self._log, self._seconds = harvester, log, seconds
@@ -44,6 +49,7 @@ class Exploration:
 
     def of_tests(self, runner: Runner, cases: Sequence[str]) -> None:
         """Sizes come before settings, since a kernel that was only ever run on whole tiles is of little use."""
+        BaseProcess.start = _refuse_process  # type: ignore[method-assign]
         kernels, idle = self._harvester.sightings.kernels, 0
         for test in itertools.islice(variants(runner, cases, cases), _MOST_VARIANTS):
             self._recorder.calls.clear()
