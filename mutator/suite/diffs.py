@@ -38,7 +38,7 @@ def mutants_in_diff(files: Sequence[Scanned], diff: str) -> list[ScannedMutant]:
 
 def _file_of(patch: Any) -> Path:
     """A diff's paths start at the repository's root or here, and most have a prefix such as b/ or w/."""
-    name = patch.target_file
+    name = patch.target_file.rstrip()
     if name.startswith('"'):
         name = codecs.escape_decode(name.strip('"').encode())[0].decode(errors="replace")
     parts, here = Path(name).parts, Path.cwd()
@@ -51,14 +51,14 @@ def _file_of(patch: Any) -> Path:
 
 
 def _touched_lines(patch: Any, file: Scanned, diff: str) -> Iterator[int]:
-    lines = file.code.split("\n")
+    lines = [line.rstrip() for line in file.code.split("\n")]
     for hunk in patch:
         number = hunk.target_start + (hunk.target_length == 0)
         for is_context, group in itertools.groupby(hunk, lambda line: line.is_context):
             change, first = list(group), number
             for line in change:
                 if line.is_added:
-                    if line.value.isascii() and lines[number - 1 : number] != [line.value.rstrip("\n")]:
+                    if line.value.isascii() and lines[number - 1 : number] != [line.value.rstrip()]:
                         raise UsageError(f"{diff} does not match {file.file} at line {number}; make the diff again")
                     yield number
                 number += line.is_added or line.is_context

@@ -276,7 +276,7 @@ def test_shards_and_diffs(project):
     assert sorted(shards) == sorted(row["id"] for row in everything)
     old = OPS.replace("silu(x + bias)", "x")
     diff = "".join(difflib.unified_diff(old.splitlines(True), OPS.splitlines(True), "a/seeds/ops.py", "b/seeds/ops.py"))
-    (project / "change.diff").write_bytes(diff.replace("\n", "\r\n").encode("utf-8-sig"))
+    (project / "change.diff").write_bytes(diff.replace("\n", " \r\n").encode("utf-8-sig"))
     expected = [row for row in everything if row["line"] == line_of(OPS, "silu(x + bias)")]
     assert scan(project, "--in-diff", "change.diff") == scan(project, "--in-diff", "-", input=diff) == expected != []
     (project / "seeds/ops.py").write_text("\n" + OPS)
