@@ -7,7 +7,8 @@ from triton_mutate.mutator.syntax.source import Source
 
 
 def sites(source: Source) -> Sites:
-    for launch, _, side in launch_settings(source):
+    sides = ((launch, side) for launch, _, given in launch_settings(source) for side in launch.host.definitions(given))
+    for launch, side in sides:
         floor = launch.host.call(side, "max")  # as in `max(triton.next_power_of_2(n), 16)`
         parts = [argument.value for argument in floor.node.args] if floor else [side]
         if any(launch.host.call(part, "triton.next_power_of_2") for part in parts):
@@ -36,6 +37,18 @@ FAULT = Fault(
           def launch(x, n):
         -     kernel[(1,)](x, BLOCK=triton.next_power_of_2(n))
         +     kernel[(1,)](x, BLOCK=min(triton.next_power_of_2(n), 64))
+        """,
+        """
+          @triton.jit
+          def kernel(x_ptr, n, BLOCK: tl.constexpr):
+              tl.load(tl.make_block_ptr(x_ptr, (n,), (1,), (0,), (BLOCK,), (0,)))
+          def launch(x, n):
+              if n < 16:
+                  block = 16
+              else:
+        -         block = triton.next_power_of_2(n)
+        +         block = min(triton.next_power_of_2(n), 64)
+              kernel[(1,)](x, n, BLOCK=block)
         """,
     ),
     spares=("kernel[(triton.next_power_of_2(n),)](x)",),

@@ -9,8 +9,9 @@ from triton_mutate.mutator.syntax.source import Source
 
 
 def sites(source: Source) -> Sites:
-    for kernel, access in accesses(source):
-        pointer, role = kernel.definition(access.pointer), roles(kernel)
+    found = ((kernel, access, one) for kernel, access in accesses(source) for one in kernel.definitions(access.pointer))
+    for kernel, access, pointer in found:
+        role = roles(kernel)
         if access.call.name != "tl.load" or not isinstance(pointer, cst.BinaryOperation) or pointer is access.pointer:
             continue
         flow = kernel.flow(pointer)

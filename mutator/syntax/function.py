@@ -172,6 +172,13 @@ class Function:
             node = value
         return node
 
+    def definitions(self, node: cst.BaseExpression) -> list[cst.BaseExpression]:
+        """As `definition`, but of a name that each branch of an `if` sets, what each sets it to."""
+        node = self.definition(node)
+        found = self.reaching(node) if isinstance(node, cst.Name) else []
+        is_plain = found and all(isinstance(statement, cst.Assign) for statement, _ in found)
+        return [value for _, value in found] if is_plain else [node]
+
     def flow(self, node: cst.CSTNode) -> frozenset[cst.CSTNode]:
         """All that an expression's value is computed from. A load counts, but its address and mask do not."""
         if node not in self._flows:

@@ -119,7 +119,8 @@ class Roles:
     @cached_property
     def tiles(self) -> list[str]:
         """The constant parameters that give the sides of tiles."""
-        ends = (call.value("end", 1) for call in self.kernel.calls("tl.arange"))
+        ends = [call.value("end", 1) for call in self.kernel.calls("tl.arange")]
+        ends += [call.value("block_shape", 4) for call in self.kernel.calls("tl.make_block_ptr")]
         named = {name for end in ends if end for name in self.kernel.parameters_in(end)}
         return [name for name in self.kernel.parameters if name in named and self.kernel.is_constexpr(name)]
 
