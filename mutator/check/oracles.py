@@ -24,7 +24,7 @@ from triton_mutate.search.cases import Case
 from triton_mutate.simulator.observer import Observer
 
 _POISON = (0x7F7F, 0x7F7F7F7F, 0x7F7F7F7F7F7F7F7F)  # what fresh integers hold
-_STEPS = (0.02, 0.005)  # of finite differences, relative to a tensor's values
+_STEPS = (0.02, 0.005, 0.001)  # of finite differences, relative to a tensor's values. Near kinks they disagree
 _VALUES = ("large", "zero", "tiny", "far below zero", "far above zero")
 
 
@@ -180,8 +180,8 @@ class CallSubject(Subject):
             margin = 0.05 * max(float(np.linalg.norm(gradient)), abs(slopes[0]))
             if not abs(slopes[0] - claimed) > margin:
                 continue
-            slopes.append(self._slope(case, name, _STEPS[1] * scale))
-            if min(abs(slope - claimed) for slope in slopes) > margin + 10 * abs(slopes[0] - slopes[1]) + 1e-3:
+            slopes += [self._slope(case, name, step * scale) for step in _STEPS[1:]]
+            if min(abs(slope - claimed) for slope in slopes) > margin + 10 * float(np.ptp(slopes)) + 1e-3:
                 said = f"along a random direction, `{name}.grad` gives a slope of {claimed:.5g}, and finite "
                 said += f"differences of the forward pass give {slopes[1]:.5g}"
                 lines = self._gradient_lines(case, name, _STEPS[1] * scale, margin)
