@@ -4,16 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from triton_mutate.grader.formats.candidate import solution_of
+from triton_mutate.grader.formats.candidate import Candidate, solution_of, without_header
 from triton_mutate.grader.formats.ground_truth import GroundTruth
 from triton_mutate.grader.formats.manifest import Entry
 from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.datasets import prompts
+from triton_mutate.mutator.datasets.observations import Observations
+from triton_mutate.mutator.datasets.wrong_repairs import WrongRepair
 from triton_mutate.mutator.exercises.readme import symptom
 from triton_mutate.seeds import Op
 
 Row = dict[str, Any]
 REWARDED = ("trl", "verl")  # the formats that hold no answer, since a reward function grades the replies
+EXPLAINED = ("sft", "dpo")  # those whose answers have a diagnosis
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Example:
     entry: Entry
     op: Op
     split: str
-    sibling: Entry | None  # another exercise of the op, with another fault
+    seen: Observations | None = None  # for the formats that explain a repair
+    wrong: WrongRepair | None = None  # for those that hold one
 
     @property
     def labels(self) -> Row:
@@ -49,7 +53,12 @@ class Example:
 
     @property
     def answer(self) -> prompts.Message:
-        return prompts.answer(self.entry, self.op, self.solution)
+        return prompts.answer(self.entry, self.seen, without_header(self.solution))
+
+    @property
+    def exercise(self) -> Candidate:
+        """As the prompt has it."""
+        return Candidate(without_header(self.entry.source).encode(), self.op, self.entry.task)
 
 
 def category(entry: Entry) -> str:
@@ -61,7 +70,7 @@ def _sparkproof(example: Example) -> Row:
     return {
         "task_id": entry.sparkproof_id,
         "prompt": prompts.question(entry, example.op),
-        "system": prompts.SYSTEM,
+        "system": prompts.system(entry),
         "source": "mutation",
         "origin": "mutation",
         "split": example.split,
@@ -81,8 +90,9 @@ def _sft(example: Example) -> Row:
 
 
 def _dpo(example: Example) -> Row:
-    """The rejected reply reads like the chosen one, but has another diagnosis and code that is proven to fail."""
-    rejected = prompts.answer(example.sibling or example.entry, example.op, example.entry.source)
+    """The rejected reply reads like the chosen one, but comes to other edits, which are proven to fail."""
+    assert example.wrong
+    rejected = prompts.answer(example.entry, example.seen, example.wrong.code, example.wrong.is_in_place)
     return example.labels | {"prompt": example.prompt, "chosen": [example.answer], "rejected": [rejected]}
 
 

@@ -43,7 +43,7 @@ def further_edits(entry: Entry, op: Op) -> list[str]:
     """A paragraph on what today's seed has besides the repair, or none."""
     today = solution_of(entry, op)
     return [f"To meet the whole contract, change this too:\n\n{_diff(entry.solution, today)}"] * (
-        today != entry.solution
+        today.splitlines() != entry.solution.splitlines()
     )
 
 

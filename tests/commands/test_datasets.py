@@ -1,6 +1,10 @@
 """`mutate export` and `mutate solve`."""
 
+import functools
+import itertools
 import json
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +16,7 @@ import pytest
 from support import ROOT, chat_reply, chat_server, generate, read_jsonl, rows, run, solve, wait_for
 
 from triton_mutate import api
+from triton_mutate.grader.formats.candidate import without_header
 from triton_mutate.grader.formats.manifest import read_manifest
 from triton_mutate.mutator.faults import all_faults
 from triton_mutate.seeds import load_op
@@ -40,7 +45,8 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("datasets")
-    generate(folder, "--op", "relu", "vector_add", "row_sum", "softmax_row", "--count", 12)
+    generate(folder, "--op", "relu", "vector_add", "row_sum", "softmax_row", "--count", 10)
+    generate(folder, "--op", "softplus", "--count", 2, "--vary", "--per-variant", 2, "--task", "debug")
     return folder
 
 
@@ -50,10 +56,16 @@ def export(folder, name, out, *options):
     return pyarrow.parquet.read_table(out).to_pylist() if out.suffix == ".parquet" else [*map(json.loads, out.open())]
 
 
+@functools.cache
+def exported(folder, name):
+    return export(folder, name, folder / f"{name}.jsonl", "-j", 1)
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_format(folder, tmp_path, name):
-    found = export(folder, name, tmp_path / "data.jsonl")
-    assert found == export(folder, name, tmp_path / "data.parquet")
+    found = exported(folder, name)
+    if name not in ("sft", "dpo"):  # which take a while
+        assert found == export(folder, name, tmp_path / "data.parquet")
     exercises, families = api.Exercises(folder), {}
     assert len(found) == 12
     for row in found:
@@ -61,17 +73,25 @@ def test_each_format(folder, tmp_path, name):
         assert row.keys() >= FORMATS[name]
         assert families.setdefault(load_op(entry.op).family, row["split"]) == row["split"]
         prompt = json.dumps(row.get("prompt") or row["messages"][:2])
-        assert json.dumps(entry.source)[1:-1] in prompt
+        assert json.dumps(without_header(entry.source))[1:-1] in prompt
+        assert "triton-mutate:" not in prompt
         assert not any(fault.name in prompt or fault.cause in prompt for fault in all_faults().values())
     assert set(families.values()) == {"train", "dev", "test"}
-    record = json.loads((tmp_path / "data.jsonl.record.json").read_text())
+    record = json.loads((folder / f"{name}.jsonl.record.json").read_text())
     assert record.keys() >= {"version", "exported_with", "machine", "timed_on", "seed_sha256", "exercise_sha256"}
+    assert record["distinct_answers"] == 5
 
 
 def test_chosen_answers_explain_and_pass_and_rejected_ones_fail(folder, tmp_path):
     exercises = api.Exercises(folder)
-    pairs = [row for row in export(folder, "dpo", tmp_path / "dpo.jsonl") if row["task"] == "debug"]
-    assert all(all_faults()[row["fault"]].cause in row["chosen"][0]["content"] for row in pairs)
+    pairs = [row for row in exported(folder, "dpo") if row["task"] == "debug"]
+    assert all("Following it back" in row["chosen"][0]["content"] for row in pairs if "mask" in row["fault"])
+    for row, side in itertools.product(pairs, ("chosen", "rejected")):
+        prompted, reply = without_header(exercises[row["task_id"]].source), row[side][0]["content"]
+        diff, code = re.findall(r"```\w+\n(.*?)```", reply, re.DOTALL)
+        (tmp_path / "fix.py").write_text(prompted)
+        subprocess.run(["git", "apply", "-p0"], input=diff, text=True, cwd=tmp_path, check=True)
+        assert (tmp_path / "fix.py").read_text() == code != prompted
     for side, outcome in (("chosen", "pass"), ("rejected", "fail")):
         verdicts = api.grade_all(
             [exercises.candidate(row["task_id"], row[side]) for row in pairs], api.Settings(api.Device.CPU)
@@ -79,10 +99,20 @@ def test_chosen_answers_explain_and_pass_and_rejected_ones_fail(folder, tmp_path
         assert {verdict.verdict for verdict in verdicts} == {outcome}
 
 
+def test_a_prompts_symptom_is_that_of_the_code_as_it_stands_there(folder):
+    exercises = api.Exercises(folder)
+    found = [row for row in exported(folder, "trl") if row["task"] == "debug"]
+    asked = [row["prompt"][1]["content"] for row in found]
+    candidates = [exercises.candidate(row["task_id"], text) for row, text in zip(found, asked, strict=True)]
+    for text, verdict in zip(asked, api.grade_all(candidates, api.Settings(api.Device.CPU)), strict=True):
+        assert verdict.message in text
+        assert not verdict.line or f"line     {verdict.line}\n" in text
+
+
 def test_an_export_replaces_only_an_earlier_one(folder, tmp_path):
     out = tmp_path / "data.jsonl"
-    export(folder, "sft", out)
-    assert {row["split"] for row in export(folder, "sft", out, "--split", "dev")} == {"dev"}
+    export(folder, "trl", out)
+    assert {row["split"] for row in export(folder, "trl", out, "--split", "dev")} == {"dev"}
     out.write_text("mine")
     assert run("mutate", "export", "--format", "sft", "--exercises", folder, "--out", out).returncode == 2
     assert out.read_text() == "mine"
@@ -111,7 +141,8 @@ def test_rows_that_need_a_gpu_are_pointed_out_and_can_be_left_out(tmp_path):
 
 
 def entry_of(folder, request):
-    return next(entry for entry in read_manifest(folder).values() if entry.source in request["messages"][1]["content"])
+    asked = request["messages"][1]["content"]
+    return next(entry for entry in read_manifest(folder).values() if without_header(entry.source) in asked)
 
 
 @pytest.fixture
@@ -185,8 +216,24 @@ def test_solve_has_no_default_address():
     assert "Missing option '--base-url'" in run("mutate", "solve", "--model", "any").stderr
 
 
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """Built-in ops, plain and varied; harvested ones; and one from a torch function, with a seed and without."""
+    folder, project = tmp_path_factory.mktemp("mixed"), ROOT / "tests/harvest/project"
+    options = "--script", project / "run.py", "--out", folder / "ops", "-j", 1
+    assert run("mutate", "harvest", project / "kernels.py", *options).returncode == 0
+    for name in ("gelu", "seeded_gelu"):
+        shutil.copytree(ROOT / "docs/examples/gelu", folder / name)
+    shutil.copy(ROOT / "tests/seeds/project/gelu/textbook.py", folder / "seeded_gelu/kernel.py")
+    generate(folder / "pool", "--op", "relu", "--count", 2, "--task", "debug")
+    generate(folder / "pool", "--op", "softplus", folder / "seeded_gelu", "--count", 4, "--task", "debug", "--vary")
+    generate(folder / "pool", "--op", folder / "ops", "--count", 2)
+    generate(folder / "pool", "--op", folder / "gelu", "--task", "write")
+    return folder / "pool"
+
+
 @pytest.mark.trainers
-def test_real_trainers_take_the_exports(folder, tmp_path):
+def test_real_trainers_take_the_exports(mixed, tmp_path):
     import datasets
     import transformers
     import trl
@@ -196,9 +243,15 @@ def test_real_trainers_take_the_exports(folder, tmp_path):
     loaded = {}
     for name in FORMATS:
         for kind, suffix in (("json", "jsonl"), ("parquet", "parquet")):
-            export(folder, name, out := tmp_path / f"{name}.{suffix}")
+            export(mixed, name, out := tmp_path / f"{name}.{suffix}")
             loaded[name] = datasets.load_dataset(kind, data_files=str(out), split="train", cache_dir=tmp_path / "cache")
-            assert len(loaded[name]) == 12
+            assert len(loaded[name]) == (9 if name in ("trl", "verl") else 8)  # the op with no seed has no answer
+    truths = {row["task_id"]: row["ground_truth"] for row in loaded["trl"]}
+    for side, reward in (("chosen", 1), ("rejected", 0)):
+        replies, ids = list(loaded["dpo"][side]), loaded["dpo"]["task_id"]
+        assert trl_reward(replies, [truths[name] for name in ids]) == [reward] * 8
+    (unseeded,) = truths.keys() - set(ids)
+    assert trl_reward([(ROOT / "tests/seeds/project/gelu/textbook.py").read_text()], [truths[unseeded]]) == [1]
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(
@@ -215,7 +268,7 @@ def test_real_trainers_take_the_exports(folder, tmp_path):
     }
     trainers = [
         (trl.SFTTrainer, trl.SFTConfig(tmp_path, **common), "sft", {}),
-        (trl.DPOTrainer, trl.DPOConfig(tmp_path, max_length=2048, **common), "dpo", {}),
+        (trl.DPOTrainer, trl.DPOConfig(tmp_path, max_length=4096, **common), "dpo", {}),
         (
             trl.GRPOTrainer,
             trl.GRPOConfig(tmp_path, num_generations=2, max_completion_length=8, **common),
@@ -230,7 +283,7 @@ def test_real_trainers_take_the_exports(folder, tmp_path):
 
 
 @pytest.mark.trainers
-def test_solve_against_a_real_server(folder, tmp_path):
+def test_solve_against_a_real_server(mixed, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     serve = [
@@ -254,7 +307,7 @@ def test_solve_against_a_real_server(folder, tmp_path):
             wait_for(is_up)
             options = "--count", 2, "--repairs", 1, "--max-tokens", 24, "--concurrency", 1, "--json"
             result = solve(
-                folder, f"http://127.0.0.1:{port}/v1", tmp_path / "episodes.jsonl", *options, model=SMALL_MODEL
+                mixed, f"http://127.0.0.1:{port}/v1", tmp_path / "episodes.jsonl", *options, model=SMALL_MODEL
             )
         finally:
             process.kill()

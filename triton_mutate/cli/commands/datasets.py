@@ -38,15 +38,29 @@ if TYPE_CHECKING:
     help=f"Only these tasks, of {', '.join(Task)}.  [default: all]",
 )
 @options.exercises
+@options.settings
+@options.jobs("Workers for sft and dpo, which run each exercise.  [default: one per core]")
 @terminal.reports_errors
-def export(name: str, out: Path, split: str | None, tasks: tuple[Task, ...], exercises: Path) -> None:
+def export(
+    name: str,
+    out: Path,
+    split: str | None,
+    tasks: tuple[Task, ...],
+    exercises: Path,
+    settings: Settings,
+    jobs: int | None,
+) -> None:
     """Write exercises as training data."""
     from triton_mutate.grader.formats.replies import Exercises
     from triton_mutate.mutator.datasets.export import export
 
-    exported = export(Exercises(exercises), name, out, split, tasks)
+    with terminal.progress_bar("Exporting") as progress:
+        exported = export(Exercises(exercises), name, out, split, tasks, settings, jobs, progress)
     counts = ", ".join(f"{count} {part}" for part, count in exported.rows.items() if count)
-    click.echo(printable(f"Wrote {out}: {counts}"), err=is_stream(out))
+    answers = f"{exported.answers} distinct answer{'s' * (exported.answers != 1)}"
+    click.echo(printable(f"Wrote {out}: {counts}, with {answers}"), err=is_stream(out))
+    if exported.unpaired:
+        click.echo(f"{exported.unpaired} exercises are left out: no wrong repair of them was found.", err=True)
     for part in (part for part, count in exported.rows.items() if not count):
         click.echo(f"The {part} split is empty: no exercise here is of one of its families of ops.", err=True)
     if exported.need_a_gpu:
