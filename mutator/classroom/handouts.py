@@ -13,6 +13,7 @@ from triton_mutate.grader.verdict import Task
 from triton_mutate.mutator.exercises.folder import write_missing
 from triton_mutate.mutator.exercises.readme import readme
 from triton_mutate.mutator.exercises.solution import hints_of
+from triton_mutate.mutator.exercises.student_copy import student_files
 
 VERSION = 1
 
@@ -29,11 +30,14 @@ def hand_out(entry: Entry, key: Path, folder: Path, hints: int) -> None:
     """
     op, folder = op_of(entry, key), folder / entry.id
     files, options, remark = {EXERCISE_FILE: entry.source.encode()}, "", ""
-    if not op.built_in:
+    if op.harvested:
+        files |= {f"{op.name}/{name}": content for name, content in student_files(op, key).items()}
+    elif not op.built_in:
         files |= {
             f"{op.name}/spec.py": (op.folder / "spec.py").read_bytes(),
             f"{op.name}/kernel.py": files[EXERCISE_FILE],
         }
+    if not op.built_in:
         options = f" --op {shlex.quote(f'./{op.name}')} --device cpu"
     if entry.variation or not op.built_in:
         options += " --task debug" * (entry.task is not Task.DEBUG)
