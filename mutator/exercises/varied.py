@@ -54,27 +54,29 @@ def make_varied_exercises(
     per_variant: int = 1,
 ) -> list[Entry]:
     """An op whose launches are fixed cannot be varied, and gives its share of plain exercises."""
-    ops, task = selection.find_ops(), selection.task
-    faults = [] if task in (Task.WRITE, Task.PORT) else selection.find_faults()
-    for op in ops if task is not Task.WRITE else ():
+    task, has_faults = selection.task, selection.task not in (Task.WRITE, Task.PORT)
+    faults = selection.find_faults() * has_faults
+    for op in selection.find_ops() if task is not Task.WRITE else ():
         require_seed(op, "an exercise to repair or to port")
-    total = selection.count or DEFAULT_PER_OP * len(ops)
-    shares = {op: len(range(number, total, len(ops))) for number, op in enumerate(ops[:total])}
-    entries: list[Entry] = []
-    if fixed := [op for op in shares if not can_vary(op)]:
-        plain = replace(selection, ops=[op.locator for op in fixed], count=sum(map(shares.pop, fixed)))
-        entries += make_exercises(plain, settings, progress, ray, jobs)
     with open_pool(settings, ray, jobs) as pool:
+        ops = selection.find_ops(pool)
+        total = selection.count or DEFAULT_PER_OP * len(ops)
+        shares = {op: len(range(number, total, len(ops))) for number, op in enumerate(ops[:total])}
+        fixed = {op.locator: shares.pop(op) for op in [*shares] if not can_vary(op)}
         require_sound_seeds(pool, [op for op in shares if op.source])
         usable = [fault for fault in faults if can_be_varied(fault, pool, selection.bugs)]
-        if shares and task not in (Task.WRITE, Task.PORT) and not usable:
+        if shares and has_faults and not usable:
             raise UsageError("none of these faults can be proven on a variant here; those about speed need a GPU")
         orders = [Order(op, n, usable, selection.bugs, per_variant, seed=selection.seed) for op, n in shares.items()]
         found = fill(pool, orders, progress)
-        entries += [entry for filled in found for entry in filled.entries]
+        entries = [entry for filled in found for entry in filled.entries]
         variants = [variant for filled in found for variant in filled.variants]
         entries += make_skeletons(pool, variants) if task is Task.WRITE else []
-    entries += make_ports(variants, settings, progress) if task is Task.PORT else []
+    if task is Task.PORT:
+        entries += make_ports(variants, settings, progress)
+    if fixed:
+        plain = replace(selection, ops=[*fixed], count=sum(fixed.values()))
+        entries += make_exercises(plain, settings, progress, ray, jobs)
     if not entries:
         raise UsageError("no variant of these ops gives a proven exercise with these faults")
     return entries

@@ -103,7 +103,7 @@ def _permute(program: Program, tensor: str, axes: tuple[int, ...]) -> None:
     if uses or re.search("row|col", " ".join(stores_to(launcher))):  # those names would then say the wrong thing
         at = ast.get_docstring(launcher) is not None
         launcher.body.insert(at, line := statement(f"{tensor} = {tensor}{permuting(axes)}"))
-        remarks(line).beside = "# a view, with the axes in the order that the kernel takes them"
+        remarks(line).beside = "# a view, not a copy"
         return
     for axis in numbered:
         axis.value = axes[int(str(axis.value))]

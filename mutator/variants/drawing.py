@@ -12,7 +12,7 @@ import numpy as np
 
 from triton_mutate.mutator.variants import names, printing
 from triton_mutate.mutator.variants.contract import meet
-from triton_mutate.mutator.variants.program import Inapplicable, Program, parameters, statement
+from triton_mutate.mutator.variants.program import Inapplicable, Program, parameters, statement, stores_to
 from triton_mutate.mutator.variants.structure import restructure
 from triton_mutate.seeds import Host, Op
 from triton_mutate.seeds.variants.traits import Traits, some_arguments, traits_of
@@ -35,7 +35,9 @@ _OPERANDS = {
 
 
 def can_vary(op: Op) -> bool:
-    """Whether the op's launcher is the answer's to write, and its first result has an element to change."""
+    """Whether the op's launcher is the answer's to write, and is a plain function of its seed."""
+    if op.harvested:
+        return False
     return not op.source or bool(re.search(rf"^def {op.spec.launcher}\(", op.source, re.MULTILINE))
 
 
@@ -48,7 +50,7 @@ def variants_of(op: Op, rng: random.Random, known: Collection[Variation] = ()) -
         if variation.meaning in meanings or traits.misfit(variation, op.spec):
             continue
         with contextlib.suppress(Inapplicable):
-            variant = varied(op, variation, op.source and seed_for(op, variation, rng))
+            variant = varied(op, variation, op.source and adapted(op.source, op, variation, rng))
             meanings.add(variation.meaning)
             if _differs_from_its_op(variant):
                 misses = 0
@@ -71,12 +73,19 @@ def _differs_from_its_op(variant: VariedOp) -> bool:
     return wanted.shape != found.shape or not np.allclose(wanted, found, rtol=0.05, atol=0.05 * abs(wanted).mean())
 
 
-def seed_for(op: Op, variation: Variation, rng: random.Random) -> str:
-    program = Program(op.source, op.spec.launcher)
+def adapted(source: str, op: Op, variation: Variation, rng: random.Random, restyled: bool = True) -> str:
+    """An answer to the op, made into one to its variant. Raises `Inapplicable` if the passes find no hold."""
+    program = Program(source, op.spec.launcher)
     required = dict(zip(parameters(program.launcher), (given.name for given in variation.inputs), strict=False))
+    if program.names & {variation.launcher, *variation.parameters} - {old for old in required if required[old] == old}:
+        raise Inapplicable
     program.reserve([variation.launcher, *variation.parameters])
-    meet(program, traits_of(op), variation, rng)
-    restructure(program, rng)
+    traits, reassigned = traits_of(op), stores_to(program.launcher)
+    ranks = {name: traits.ranks.get(own, 0) for name, own in zip(required, traits.parameters, strict=False)}
+    program.spell_out_launches({name: rank for name, rank in ranks.items() if name not in reassigned})
+    meet(program, traits, variation, rng)
+    if restyled:
+        restructure(program, rng)
     names.rename(program, required | {op.spec.launcher: variation.launcher}, rng)
     docstring = textwrap.fill(summary(op.spec, variation), printing.WIDTH - 6)
     body = program.tree.body
@@ -89,7 +98,7 @@ def _variation(op: Op, traits: Traits, rng: random.Random) -> Variation:
     taken = {*re.findall(r"\w+", op.source), *traits.parameters, "y"}
     inputs = []
     for name in traits.parameters:
-        taken.add(new := names.argument_name(name, taken, rng))
+        taken.add(new := names.argument_name(name, traits.ranks.get(name, 0), taken, rng))
         inputs.append(Input(new))
     inputs = _changed(inputs, traits, rng)
     steps: list[Step] = []
@@ -127,8 +136,10 @@ def _changed(inputs: list[Input], traits: Traits, rng: random.Random) -> list[In
             name = rng.choice(sorted(candidates))
             by_name[name] = msgspec.structs.replace(by_name[name], **{change: True})
     for name in sorted(traits.strided):
-        axes = rng.sample(range(traits.ranks[name]), traits.ranks[name])
-        if axes != sorted(axes) and rng.random() < 0.6 and not traits.result.contiguous:
+        axes = list(range(traits.ranks[name]))
+        source, target = rng.sample(axes, 2)
+        axes.insert(target, axes.pop(source))  # one axis moves, as from channels first to channels last
+        if rng.random() < 0.4 / len(traits.strided) ** 0.5 and not traits.result.contiguous:
             by_name[name] = msgspec.structs.replace(by_name[name], axes=tuple(axes))
     return list(by_name.values())
 

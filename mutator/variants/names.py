@@ -8,17 +8,21 @@ from collections.abc import Collection, Mapping
 from triton_mutate.mutator.variants.printing import remarks
 from triton_mutate.mutator.variants.program import Program, find, parameters, stores_to
 
+# A name, and others for it. `/N` keeps to tensors of N dimensions.
 _ARGUMENTS = """
     x src data values h z inp hidden
     y other rhs second
     a lhs left inputs
     b rhs right w
-    weight gamma w gain
-    bias beta b0
+    weight/1 gamma w gain
+    weight/2 w
+    weight/4 w filters
+    bias/1 beta b0
     eps epsilon
-    q query queries
-    k key keys
-    v value vals
+    q/3 query queries
+    q/4 query queries
+    k/4 key keys
+    v/4 value vals
     lengths seq_lens context_lens
     indices ids token_ids
     targets labels classes
@@ -26,7 +30,7 @@ _ARGUMENTS = """
     grad grad_out upstream
     dy grad_out dout
     image img pixels
-    p drop_prob rate
+    p/0 prob rate
     seed rng_seed philox_seed
     table block_table page_table
     n_bins num_bins
@@ -42,11 +46,7 @@ _VARIABLES = """
     row row_idx row_id r
     cols col_offsets offs col_idx columns
     start begin base off
-    acc accumulator partial running
-    total denom l_i norm
-    top m_i running_max peak
-    new_top m_new next_max
-    shrink correction rescale
+    acc accumulator accum
     offs_m rm rows m_idx
     offs_n rn cols n_idx
     offs_k rk ks k_idx
@@ -63,6 +63,12 @@ _VARIABLES = """
     block_size block tile
     BLOCK_SIZE BLOCK TILE BLOCK_N XBLOCK CHUNK
 """
+_ONLINE_SOFTMAX = """
+    total denom l_i norm
+    top m_i running_max peak
+    new_top m_new next_max
+    shrink correction rescale
+"""
 _TILE_STYLES = ("BLOCK_{}", "BLOCK_SIZE_{}", "TILE_{}", "B{}")
 _LAUNCHERS = ("fused_{}", "triton_{}", "run_{}", "{}_op", "apply_{}", "custom_{}", "fast_{}", "{}_triton")
 _KERNELS = ("{}_kernel", "_{}_kernel", "{}_impl", "_{}", "kernel")
@@ -77,8 +83,9 @@ def _free(wishes: list[str], taken: Collection[str], rng: random.Random) -> str 
     return rng.choice(free) if free else None
 
 
-def argument_name(name: str, taken: Collection[str], rng: random.Random) -> str:
-    return (rng.random() < 0.7 and _free(_table(_ARGUMENTS).get(name, []), taken, rng)) or name
+def argument_name(name: str, rank: int, taken: Collection[str], rng: random.Random) -> str:
+    table = _table(_ARGUMENTS)
+    return (rng.random() < 0.7 and _free(table.get(f"{name}/{rank}", table.get(name, [])), taken, rng)) or name
 
 
 def launcher_name(name: str, taken: Collection[str], rng: random.Random) -> str:
@@ -100,6 +107,7 @@ def rename(program: Program, required: Mapping[str, str], rng: random.Random) ->
             taken.add(new)
 
     synonyms, tiles = _table(_VARIABLES), rng.choice(_TILE_STYLES)
+    synonyms |= _table(_ONLINE_SOFTMAX) if "new_top" in defined else {}
     for name in defined:
         if found := re.fullmatch(r"BLOCK_([A-Z])", name):
             offer(name, tiles.format(found[1]))

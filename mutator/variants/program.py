@@ -2,7 +2,8 @@
 
 import ast
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from triton_mutate.mutator.variants import printing
 from triton_mutate.mutator.variants.printing import remarks
 
 Node = TypeVar("Node", bound=ast.AST)
+_STARRED = re.compile(r"\*(\w+)\.(shape|stride\(\))")
 
 
 class Inapplicable(Exception):
@@ -200,6 +202,23 @@ class Program:
             if isinstance(call.func, ast.Subscript) and (name := ast.unparse(call.func.value)) in by_name
             if not find(call, ast.Starred) and all(keyword.arg for keyword in call.keywords)
         ]
+
+    def spell_out_launches(self, ranks: Mapping[str, int]) -> None:
+        """`*x.stride()` becomes one argument for each axis. Tensors of unknown rank share the parameters left over."""
+        kernels = {function.name: function for function in self.functions}
+        for call in find(self.launcher, ast.Call):
+            stars = {one: _STARRED.fullmatch(ast.unparse(one)) for one in call.args if isinstance(one, ast.Starred)}
+            kernel = kernels.get(ast.unparse(call.func).partition("[")[0])
+            if not kernel or not (found := {star: match for star, match in stars.items() if match}) or found != stars:
+                continue
+            given = {*constants(kernel), *(keyword.arg for keyword in call.keywords)}
+            left = len([name for name in parameters(kernel) if name not in given]) - len(call.args) + len(stars)
+            known = [ranks[match[1]] for match in found.values() if match[1] in ranks]
+            share = (left - sum(known)) // max(len(stars) - len(known), 1)
+            for star, match in found.items():
+                form = f"{match[1]}.shape[{{}}]" if match[2] == "shape" else f"{match[1]}.stride({{}})"
+                at = call.args.index(star)
+                call.args[at : at + 1] = [expression(form.format(axis)) for axis in range(ranks.get(match[1], share))]
 
     @property
     def kernels(self) -> list[ast.FunctionDef]:

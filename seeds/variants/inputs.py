@@ -3,10 +3,12 @@
 A case that shows a fault in `softmax(x)` with rows near -300 must have columns near +300 in `softmax(-x.T)`.
 """
 
+import copy
 import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from triton_mutate.base.views import Shape
@@ -107,28 +109,27 @@ def as_the_op_gets(argument: Any, given: Input) -> Any:
     """Of an array, or of a tensor whose elements are worked out when it is indexed."""
     if not given.is_changed:
         return argument
-    lazy = _LazyInput(argument, given)
-    return lazy[()] if isinstance(argument, np.ndarray) else lazy
+    if isinstance(argument, np.ndarray):
+        return _changed(argument.transpose(given.axes) if given.axes else argument, given)
+    return _LazyInput(argument, given)
+
+
+def _changed(values: np.ndarray, given: Input) -> np.ndarray:
+    values = values.astype(np.float16).astype(np.float64) if given.halved else values
+    return -values if given.negated else values
 
 
 class _LazyInput:
-    def __init__(self, argument: Any, given: Input) -> None:
-        self._argument, self._given = argument, given
-        self._axes = given.axes or tuple(range(len(argument.shape)))
-        self.shape = _permuted(argument.shape, self._axes)
+    """Stands for the grader's `LazyTensor`, over the same memory."""
+
+    def __init__(self, lazy: Any, given: Input) -> None:
+        self.shape, strides = (_permuted(sizes, given.axes) for sizes in (lazy.shape, lazy.view.strides))
+        self.view = msgspec.structs.replace(lazy.view, shape=self.shape, strides=strides)
+        self._lazy, self._given = copy.copy(lazy), given
+        self._lazy.view, self._lazy.shape = self.view, self.shape
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        items = key if isinstance(key, tuple) else (key,)
-        items = (*items, *[slice(None)] * (len(self.shape) - len(items)))
-        values = self._argument[_permuted(items, _inverse(self._axes))]
-        kept = tuple(
-            axis for axis, item in zip(self._axes, items, strict=True) if isinstance(item, slice) or np.ndim(item)
-        )
-        if self._given.axes:
-            values = values.transpose(_inverse(_inverse(kept)))
-        if self._given.halved:
-            values = values.astype(np.float16).astype(np.float64)
-        return -values if self._given.negated else values
+        return _changed(self._lazy[key], self._given)

@@ -2,8 +2,11 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -42,7 +45,7 @@ def test_each_student_gets_other_exercises_of_the_same_ops_and_difficulty_and_no
     folder, hands = dealt
     entries = read_manifest(folder / "class/key")
     assert sorted(hands) == ["s1", "s2", "s3"]
-    assert len({name for hand in hands.values() for name in hand}) >= 4
+    assert len({entries[name].seed for hand in hands.values() for name in hand}) == 6
     assert len({tuple((entries[name].op, entries[name].difficulty) for name in hand) for hand in hands.values()}) == 1
     assert {path.name for path in (folder / "class/handouts").rglob("*") if path.is_file()} == {"fix.py", "README.md"}
 
@@ -51,12 +54,13 @@ def test_a_late_student_changes_nothing_for_the_others(dealt, tmp_path):
     folder = shutil.copytree(dealt[0], tmp_path / "copy")
     hands = assign(folder, ROSTER.replace("ID\n", "ID\nStudent D,a0\n"))
     assert len(hands.pop("a0")) == 2
+    assert len({(entry.op, entry.variation.meaning) for entry in read_manifest(folder / "class/key").values()}) == 8
     assert hands == dealt[1]
 
 
 def test_other_options_for_the_same_class_are_refused(dealt, tmp_path):
     folder = shutil.copytree(dealt[0], tmp_path / "copy")
-    for options in (["--op", "row_sum"], ["--each", 1], ["--seed", 1]):
+    for options in (["--op", "row_sum"], ["--each", 1], ["--seed", 1], ["--no-vary"]):
         result = try_to_assign(folder, ROSTER, *options)
         assert (result.returncode, "was dealt with --op relu softplus" in result.stderr) == (2, True)
 
@@ -106,6 +110,25 @@ def test_grading_a_class(dealt, tmp_path):
     results = json.loads((tmp_path / "gradescope").read_text())
     assert (results["score"], len(results["tests"])) == (2, 6)
     assert results["tests"][0].keys() >= {"name", "score", "max_score", "status", "output", "visibility"}
+
+
+def test_a_handout_grades_itself_and_the_autograder_takes_only_a_students_own_answers(dealt, tmp_path):
+    folder, hands = dealt
+    entries, (relu, softplus) = read_manifest(folder / "class/key"), hands["s1"]
+    handout = shutil.copytree(folder / "class/handouts/s1" / relu, tmp_path / "submission" / relu)
+    (handout / "fix.py").write_text(entries[relu].solution)
+    assert run("grade", "fix.py", "--device", "cpu", cwd=handout).returncode == 0
+    theirs = entries[hands["s2"][1]]
+    copied = theirs.seed.replace(f"def {theirs.variation.launcher}(", f"def {entries[softplus].variation.launcher}(")
+    (tmp_path / "submission/other.py").write_text(copied)
+    (tmp_path / "submission_metadata.json").write_text(json.dumps({"users": [{"sid": "s1"}]}))
+    assert run("mutate", "gradescope", folder / "class/key", "--out", tmp_path / "a.zip").returncode == 0
+    shutil.unpack_archive(tmp_path / "a.zip", tmp_path / "source")
+    shutil.copy(tmp_path / "source/run_autograder", tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["bash", tmp_path / "run_autograder"], env=os.environ | {"PATH": path}, check=True)
+    results = json.loads((tmp_path / "results/results.json").read_text())
+    assert (results["score"], len(results["tests"])) == (1, 2)
 
 
 def test_one_submission_is_graded_by_the_key_whatever_it_brings(dealt, tmp_path):
