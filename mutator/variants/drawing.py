@@ -90,6 +90,9 @@ def adapted(source: str, op: Op, variation: Variation, rng: random.Random, resty
     docstring = textwrap.fill(summary(op.spec, variation), printing.WIDTH - 6)
     body = program.tree.body
     body[: ast.get_docstring(program.tree) is not None] = [statement(repr(docstring))]
+    if "torch" in program.names and "import torch" not in map(ast.unparse, body):
+        printing.remarks(body[1]).above = []
+        body.insert(1, statement("import torch"))
     printing.remarks(body[1]).above = [""]
     return str(program)
 
