@@ -75,6 +75,8 @@ class Result:
 class UnprovenMutant(Candidate):
     """One of our own faults in a harvested op. Only a failure means anything, so it is graded just as far as that."""
 
+    reach: frozenset[int] = frozenset()  # lines of the seed. A launch that compiles none of them is not changed
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -188,7 +190,9 @@ class Grader:
             recording().deadline.extend(self.settings.timeout - recording().deadline.remaining)
             return recording()
 
-        oracle = Oracle(op.spec, original, waiting, answers, isinstance(candidate, UnprovenMutant))
+        oracle = Oracle(
+            op.spec, original, waiting, answers, candidate.reach if isinstance(candidate, UnprovenMutant) else None
+        )
         return replace(candidate, op=replace(op, spec=replace(op.spec, oracle=oracle)))
 
     def _grade_mutant(self, mutant: UnprovenMutant) -> Result:

@@ -24,6 +24,7 @@ def usual_values(case: LaunchCase) -> np.random.Generator:
 
 class Answers(Problem):
     original: object = None  # the original's IR and arguments, if they are known
+    lines: set[int]  # and the lines that were compiled into it
     unused: list[np.ndarray | None]  # of each output: the elements that hold nothing, before and after
 
     def __init__(self, case: LaunchCase, rng: np.random.Generator) -> None:

@@ -23,17 +23,17 @@ def check_launches(whole: WholeCases, progress: Callable[[float], None]) -> None
     oracle: Oracle = spec.oracle
     others = []  # the launches for which it compiles to other code than the original
     for done, case in enumerate(spec.launches, 1):
-        with about(case):
-            traces = recording.traces(case)
-            whole.note(traces)
-            problem = oracle.usual(case)
+        if not (oracle.reach and oracle.reach.isdisjoint(oracle.usual(case).lines)):
+            with about(case):
+                whole.note(traces := recording.traces(case))
+            answers = oracle.usual(case)
             with about(case, traces[0]):
-                if not _is_original(recording, case, problem):
+                if not _is_original(recording, case, answers):
                     others.append(case)
-                    whole.run_on(case, problem)
+                    whole.run_on(case, answers)
         whole.passed[case.key] = case
         progress(0.4 * done / len(spec.launches))
-    if oracle.is_for_mutant:
+    if oracle.reach is not None:
         return
     for done, case in enumerate(others, 1):
         with about(case, recording.traces(case)[0]):
@@ -48,9 +48,9 @@ def check_launches(whole: WholeCases, progress: Callable[[float], None]) -> None
             recording.build(recording.launch(spec.timing[0]), Depth.RESOURCES)
 
 
-def _is_original(recording: LaunchRecording, case: LaunchCase, problem: Answers) -> bool:
+def _is_original(recording: LaunchRecording, case: LaunchCase, answers: Answers) -> bool:
     launch = recording.launch(case)
-    return (recording.executable(launch).module.fingerprint, launch.arguments) == problem.original
+    return (recording.executable(launch).module.fingerprint, launch.arguments) == answers.original
 
 
 def _run_on_fresh_values(whole: WholeCases, oracle: Oracle, case: LaunchCase) -> None:

@@ -23,9 +23,11 @@ from triton_mutate.grader.checks.simulation import Simulation, allocate
 from triton_mutate.grader.checks.widening import as_wide, may_jump, widened
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.fixed_launches import LaunchRecording
+from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE
 from triton_mutate.grader.stops import as_stop
 from triton_mutate.grader.verdict import Failure, Stop, Undecided
 from triton_mutate.ir.dtypes import bits, is_float, widen
+from triton_mutate.ir.text import source_lines
 from triton_mutate.seeds import Case, Expected, Spec
 from triton_mutate.seeds.harvested.cases import LaunchCase, LaunchSpec
 from triton_mutate.simulator.arguments import bind
@@ -59,6 +61,7 @@ class LaunchProblem(Answers):
         self._call, launch = original.traces(case)[0].calls[0], original.launch(case)
         self.kernel, self._hardware = original.executable(launch), hardware_of(launch.kernel.options, original.target)
         self.original, self._seconds = (self.kernel.module.fingerprint, launch.arguments), original.deadline.seconds
+        self.lines = {line for file, line in source_lines(launch.kernel.ir) if file == CANDIDATE_FILE}
         self._has_floats = any("f" in kind.element for op in self.kernel.module.ops for kind in op.types)
         memory = Simulation(original, original.deadline).replay(self._call, self.inputs)
         self._require_written(self._call.outputs, memory)
@@ -187,7 +190,7 @@ class Oracle:
     original: Callable[[], LaunchRecording]
     waiting: Deadline
     kept: dict[int, Answers] = field(default_factory=dict)  # by launch, for the values that it usually has
-    is_for_mutant: bool = False  # which cannot know the answers, and matters only if it fails
+    reach: frozenset[int] | None = None  # of a mutant, which cannot know the answers and matters only if it fails
 
     def usual(self, case: LaunchCase) -> Answers:
         if case.number not in self.kept:

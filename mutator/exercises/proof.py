@@ -1,8 +1,10 @@
 """Proves that a mutant is an exercise: the grader must fail it, for the reason that its fault predicts."""
 
+import ast
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import metadata
 from typing import Any
 
@@ -42,8 +44,11 @@ class Draft:
 
     @property
     def candidate(self) -> Candidate:
-        kind = UnprovenMutant if self.op.harvested and self.task is Task.DEBUG else Candidate
-        return kind((header(self.op, self.task) + self.code).encode(), self.op, self.task)
+        source = (header(self.op, self.task) + self.code).encode()
+        if self.op.harvested and self.task is Task.DEBUG:
+            lines = {line for mutant in self.mutants for line in mutant.lines}
+            return UnprovenMutant(source, self.op, self.task, reach=_reach(self.op.source, lines))
+        return Candidate(source, self.op, self.task)
 
     def joined(self, other: "Draft") -> "Draft | None":
         """With the one fault of each, if those are of two kinds and on lines of their own."""
@@ -60,6 +65,29 @@ class Draft:
             edit for other in self.mutants for edit in other.edits if edit.end <= start and edit not in mutant.edits
         ]
         return apply_edits(self.op.source[:start], earlier).count("\n") + 2
+
+
+def _reach(source: str, lines: Iterable[int]) -> frozenset[int]:
+    """The lines of the innermost branch or function around each of these. A launch compiles all or none."""
+    spans = _branches(source)
+    return frozenset(number for line in lines for number in min((span for span in spans if line in span), key=len))
+
+
+@lru_cache(maxsize=16)
+def _branches(source: str) -> list[range]:
+    nodes = list(ast.walk(ast.parse(source)))
+    blocks = [[node] for node in nodes if isinstance(node, ast.FunctionDef)]
+    blocks += [
+        block for node in nodes if isinstance(node, ast.If) for block in (node.body, node.orelse) if _makes_ops(block)
+    ]
+    whole = range(source.count("\n") + 2)
+    return [whole, *(range(block[0].lineno, (block[-1].end_lineno or 0) + 1) for block in blocks)]
+
+
+def _makes_ops(block: Sequence[ast.stmt]) -> bool:
+    """Whether a branch leaves a trace in the IR. An `elif` does not by itself, and nor may a choice of constants."""
+    simple = (statement for statement in block if not isinstance(statement, ast.If))
+    return any(isinstance(node, ast.Call | ast.BinOp | ast.AugAssign) for line in simple for node in ast.walk(line))
 
 
 def drafts_of(op: Op, task: Task) -> list[Draft]:

@@ -82,7 +82,7 @@ def harvest(
 def _report(found: "Harvest", out: Path, lists_kernels: bool) -> Iterator[str]:
     made = [outcome for outcome in found.outcomes if outcome.op]
     left = [outcome for outcome in found.outcomes if not outcome.op]
-    yield from pytest_runs.left_out(found.idle, "showed nothing")
+    yield from pytest_runs.left_out(found.idle, "fail, or launch none of these kernels")
     if found.waiting:
         yield f"The budget ran out with {len(found.waiting)} test functions left; the same command goes on with those."
     if left and lists_kernels:
