@@ -32,7 +32,9 @@ class Comparisons:
         torch.allclose = allclose
 
 
-def doubt_about(error: BaseException | None, library: Library, compared: list[torch.Tensor]) -> float | None:
+def doubt_about(
+    error: BaseException | None, library: Library, compared: list[torch.Tensor], stored_nan: bool
+) -> float | None:
     """0 for a plainly wrong result, more if that cannot be told, and None for what is no finding."""
     chain = []
     while error and error not in chain:
@@ -50,7 +52,7 @@ def doubt_about(error: BaseException | None, library: Library, compared: list[to
     first, second = (as_array(tensor).astype(float) for tensor in pair)
     finite = np.isfinite(first) & np.isfinite(second)
     if (np.isfinite(first) != np.isfinite(second)).any():
-        return 0.5
+        return 0.5 if stored_nan else 2.0  # or it is the reference that gives NaN
     first, second = first[finite], second[finite]
     noise = max(_NOISE.get(tensor.dtype, 1e-3) for tensor in pair)
     size = np.minimum(np.abs(first), np.abs(second)) + np.sqrt(np.square(second).sum() / max(second.size, 1))

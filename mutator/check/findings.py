@@ -10,7 +10,7 @@ from triton_mutate.live.account import Account, ReportedFault
 from triton_mutate.mutator.probes.overflow import Overflow
 
 # How much less likely each is to be a bug that does harm, on the scale of an input's strangeness.
-_DOUBT = {"undefined_lane": 3.0, "nan": 0.5, "race": 1.0, "gradient": 0.5, "timeout": 1.0, "launch_error": 1.0}
+_DOUBT = {"undefined_lane": 3.0, "nan": 0.5, "race": 1.0, "gradient": 1.0, "timeout": 1.0, "launch_error": 1.0}
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,10 @@ class CallSubject(Subject):
         place = seen.trail.first(lambda touch: touch.stores_nan) or self._place_of(name, done, seen)
         if name in clean and not bad(clean[name]).any():
             lines = ("torch.use_deterministic_algorithms(True, warn_only=True)  # poisons torch.empty", *lines)
-            yield Symptom("uninitialized", place, f"{where}, come from memory that nothing wrote", lines=lines)
+            is_spare = values.dtype.kind != "f" and case in self.starts()  # such as the room left in a list of indices
+            yield Symptom(
+                "uninitialized", place, f"{where}, come from memory that nothing wrote", 1.5 * is_spare, lines
+            )
         elif values.dtype.kind == "f" and not self._has_nan:
             self._has_nan = not case.options and case in self.starts()
             yield Symptom("nan", place, f"from finite inputs, {where}, are NaN", 2.0 * self._has_nan, lines)

@@ -100,9 +100,9 @@ class TestSubject(Subject):
             return Trial(Fate.RAN if place else Fate.IDLE, symptoms, seen)
         if run.ending is Ending.SKIPPED:
             return Trial(Fate.IDLE)
-        doubt = (
-            doubt_about(runner.error, bench.library, self._comparisons.last) if run.ending is Ending.FAILED else None
-        )
+        doubt, stored_nan = None, bool(seen.trail.first(lambda touch: touch.stores_nan))
+        if run.ending is Ending.FAILED:
+            doubt = doubt_about(runner.error, bench.library, self._comparisons.last, stored_nan)
         is_own = self.test.is_given(case) and not case.settings.get("config")
         if doubt == 0 and seen.faults:  # so a GPU is likely to show it too
             symptoms = [with_doubt(replace(s, message=f"{s.message}. The test fails too"), -0.5) for s in symptoms]
