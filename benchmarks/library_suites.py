@@ -25,6 +25,12 @@ OPS = {
         "tests/ops/test_hgrn.py",
         "T63 or (D500 and 15) or B2-T1024-D500",
     ),
+    "comba": (
+        "fla",
+        "fla/ops/comba/fused_recurrent.py",
+        "tests/ops/test_comba.py",
+        "test_fused_recurrent and (T63 or D60)",
+    ),
     "l2norm": ("fla", "fla/modules/l2norm.py", "tests/modules/test_l2norm.py", "T63 or T500"),
     "dyt": ("liger", "src/liger_kernel/ops/dyt.py", "test/transformers/test_dyt.py", ""),
     "rms_norm": (
