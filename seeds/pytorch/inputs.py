@@ -29,6 +29,7 @@ _EXAMPLE, _VALUES = "which example", "float values"
 # In units of the example's spread.
 _SCALES = (Normal(), Normal(0, 5), Normal(3, 1), Normal(-3, 1), Normal(0, 0.01), Normal(0, 60), Normal(-300, 3))
 _RAGGED = (37, 21, 13, 7, 5, 3, 2)
+_LONG, _LONG_OUTER = 2**15, 2**9  # each step along an axis before the last two may cost a whole tile
 _CHEAP, _AFFORDABLE = 2**16, 2**19  # work
 
 
@@ -105,28 +106,30 @@ class FunctionInputs:
 
     def _cases(self, tile: int) -> Iterator[Case | None]:
         first, indices, side = self.first, range(len(self._free)), min(tile, 128)
+        short = {index: min(size, 3) for index, size in enumerate(first.sizes)}
+        outer = [any(axis < self._ranks[name] - 2 for name, axis in size.factors) for size in self._free]
+        inner = [index for index in indices if not outer[index]]
         yield first
         yield self._near(first, dict.fromkeys(indices, 1))
         yield from (self._near(first, {index: 1}) for index in indices)
-        tiled = self._near(first, {index: (1 + index % 2) * side + 3 + 2 * index for index in indices})
+        tiled = self._near(first, short | {index: (1 + index % 2) * side + 3 + 2 * index for index in inner})
         yield tiled
-        for index in indices:
-            yield self._near(first, {index: 2 * tile + 7}, keep=index)
+        yield from (self._near(first, {index: 2 * tile + 7}, keep=index) for index in inner)
         for layouts in () if self.contiguous or not tiled else ((STEPPED, SLICED), (TRANSPOSED, STEPPED)):
             names = [f"{name} layout" for name, rank in self._ranks.items() if rank]
             yield tiled and tiled.changed(dict(zip(names, itertools.cycle(layouts))))
-        short = first.changed({index: min(size, 3) for index, size in enumerate(first.sizes)})
-        widest = sorted(indices, key=lambda index: -first.sizes[index])[:3]
-        for one, other in itertools.combinations(widest if len(indices) > 3 else (), 2):  # `tiled` had to shrink
-            yield self._near(short, {one: side + 3, other: side + 5})
+        for one, other in itertools.combinations(indices[-4:] if any(outer) else (), 2):  # `tiled` lacks these
+            yield self._near(first, short | {one: side // 4 + 3, other: side + 5}, keep=other, most=_CHEAP)
         for number in range(len(self.examples)):
             own = self.example(number)
             yield self._near(own, dict(enumerate(first.sizes)))
-            yield self._near(own, {index: 48 + 16 * index for index in indices})
+            yield self._near(own, short | {index: 48 + 16 * index for index in inner})
             yield self._near(own, {})
             for index, size in enumerate(self._free):  # long sums of terms of one sign show a narrow accumulator
-                change = dict(enumerate(short.sizes)) | {index: max(min(size.largest, 2**15) - 3, 1)}
-                yield self._near(own.changed({_VALUES: Normal(0.5, 1)}), change, keep=index)
+                long = min(size.largest, _LONG_OUTER if outer[index] else _LONG)
+                changes = (short | {index: max((long >> shift) - 3, 1)} for shift in range(0, 8, 2))
+                found = (self._near(own.changed({_VALUES: Normal(0.5, 1)}), change, keep=index) for change in changes)
+                yield next(filter(None, found), None)
 
     def _near(
         self, base: Case, sizes: Mapping[int, int], keep: int | None = None, most: int = _AFFORDABLE
@@ -148,7 +151,7 @@ class FunctionInputs:
             return all(other.sizes[index] == size for index, size in kept.items()) and self.domain.contains(other)
 
         found = shrink(found, holds, halving, lambda other: self.domain.work(other) <= most)
-        return found if self.domain.work(found) <= 32 * most else None
+        return found if self.domain.work(found) <= 8 * most else None
 
     def _smallest(self) -> Case:
         """Ragged, with no two sizes alike, and in the example's order of size."""

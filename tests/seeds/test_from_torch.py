@@ -58,6 +58,14 @@ def test_a_square_example_does_not_tie_its_sizes():
     assert from_torch(product, lambda: randn(2, 64, 64).unbind()).cases(16)[0].sizes == (37, 21, 13)
 
 
+def test_no_case_has_thousands_of_heads_and_one_is_long():
+    def attention(q, k, v):
+        return (q @ k.mT).softmax(-1) @ v
+
+    cases = from_torch(attention, lambda: randn(3, 2, 8, 96, 16).unbind(), sizes={("q", -1): [16]}).cases(128)
+    assert max(case.sizes[0] * case.sizes[1] for case in cases) < 2000 < max(case.sizes[2] for case in cases)
+
+
 def test_stated_sizes_and_values_are_kept():
     spec = spec_of("rotary", sizes={("x", -1): (64, 128), ("x", 1): 16}, values={"cos": Uniform(-1, 1)})
     assert "N is from 1 to 16; K is 32 or 64" in spec.contract
