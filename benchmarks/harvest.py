@@ -65,6 +65,7 @@ def harvest_library(options, pytest_args):
 def prove_ops(options):
     import msgspec
 
+    from triton_mutate.base.errors import UsageError
     from triton_mutate.grader.batch.pool import Pool
     from triton_mutate.grader.formats.known_ops import find_ops
     from triton_mutate.grader.formats.manifest import FILE_NAME
@@ -81,7 +82,11 @@ def prove_ops(options):
             if (before := cpu_seconds()) > 60 * options.cpu_minutes:
                 break
             tried = []
-            entries = prove_exercises(pool, [op], Selection(task=Task.DEBUG, everything=True), tried.append)
+            try:
+                entries = prove_exercises(pool, [op], Selection(task=Task.DEBUG, everything=True), tried.append)
+            except UsageError as error:
+                print(f"{op.name}: {error}")
+                continue
             with (pool_folder / FILE_NAME).open("ab") as manifest:
                 stored = (msgspec.structs.replace(entry, op_folder=f"../ops/{op.name}") for entry in entries)
                 manifest.write(msgspec.json.Encoder().encode_lines(stored))
@@ -102,7 +107,7 @@ def print_table(out):
     for library, outcomes in kernels.items():
         made = {(row["kernel"], row["file"], row["line"]) for row in outcomes.values() if row["op"]}
         outcomes = [row for key, row in outcomes.items() if key not in made]  # another run may have done better
-        ops = [Path(row["op"]).name for row in outcomes if row["op"]]
+        ops = [Path(row["op"]).name for row in outcomes if row["op"] and Path(row["op"]).exists()]
         proven = [proofs[op] for op in ops if op in proofs]
         cells = [len(outcomes), sum(row["is_clean"] for row in outcomes), len(ops), seconds[library], len(proven)]
         cells += [sum(row[key] for row in proven) for key in ("mutants", "proven", "seconds")]

@@ -38,6 +38,7 @@ _QUICK_RUNS, THOROUGH_RUNS = 2, 16
 _DEVIATIONS = 6.0  # how far one element may be off, in its own typical errors
 _TOGETHER = 2.5  # and all of them together
 _LUCK = 30.0  # how far below an element's typical error that of a few runs may fall
+_NEAR_OVERFLOW = 2.0**100
 _MOST_OPEN = 0.1  # the share of an output's elements that may have no one right value
 
 
@@ -62,6 +63,7 @@ class LaunchProblem(Answers):
         self.kernel, self._hardware = original.executable(launch), hardware_of(launch.kernel.options, original.target)
         self.original, self._seconds = (self.kernel.module.fingerprint, launch.arguments), original.deadline.seconds
         self.lines = {line for file, line in source_lines(launch.kernel.ir) if file == CANDIDATE_FILE}
+        self._is_magnified = any(buffer.scale > 1 for buffer in case.launch.buffers)
         self._has_floats = any("f" in kind.element for op in self.kernel.module.ops for kind in op.types)
         memory = Simulation(original, original.deadline).replay(self._call, self.inputs)
         self._require_written(self._call.outputs, memory)
@@ -128,7 +130,7 @@ class LaunchProblem(Answers):
         return self._references(self.expected(THOROUGH_RUNS))
 
     def expected(self, runs: int) -> list[Expected]:
-        tallies = [_Tally(exact) for exact in self._exact]
+        tallies = [_Tally(exact, self._is_magnified) for exact in self._exact]
         for seed in range(1 + runs * self._has_floats):
             for tally, values in zip(tallies, self._in_fp64(seed) if seed else self._own, strict=True):
                 tally.add(values)
@@ -153,10 +155,11 @@ class LaunchProblem(Answers):
 class _Tally:
     """How far one output strays from the exact one, over some runs."""
 
-    def __init__(self, exact: np.ndarray) -> None:
+    def __init__(self, exact: np.ndarray, may_overflow: bool) -> None:
+        """With `may_overflow`, what is infinite or nearly so is left open: another order may give NaN there."""
         self.exact = exact
         self._value = np.asarray(as_wide(exact))
-        self._squares = np.zeros(exact.shape)
+        self._squares = np.where(may_overflow & (np.abs(self._value) > _NEAR_OVERFLOW), np.inf, 0)
 
     def add(self, values: np.ndarray) -> None:
         with np.errstate(all="ignore"):

@@ -38,6 +38,7 @@ _MOST_REFUSED = 6
 _LEAST_GAIN = 0.3
 _USUAL_WORK = 2**24  # a launch that takes this much counts for half as much as one that takes none
 _SCALES = (64.0, 2.0**-10)  # where `exp` overflows, and where an epsilon counts
+_MOST_ERROR = 0.3  # which one rounding to fp8 comes near
 _OUTLIERS = 0.01
 _SECONDS = 120
 
@@ -58,6 +59,8 @@ class _Vetting:
         case, recording = launch_case(launch, 1, self.read), self.recording
         try:
             problem = draw_answers(case, recording, usual_values(case))
+            if problem.error > _MOST_ERROR and all(buffer.scale == 1 for buffer in launch.buffers):
+                raise Unusable(f"its tolerance would be {problem.error:.0%} of the size of its results")
             if any(op.name.startswith("tt.atomic") for op in problem.kernel.module.ops):
                 self._repeat(case, problem)
             compiled = recording.launch(case)
