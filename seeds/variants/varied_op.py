@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def variation_of(op: Op) -> Variation | None:
     return op.variation if isinstance(op, VariedOp) else None
 
 
-@lru_cache(maxsize=512)
+@cache  # other caches hold on to each op that they see, so a variant must be one object however often it is asked for
 def varied(op: Op, variation: Variation, source: str = "") -> VariedOp:
     """Raises `OpError` if the variation does not fit the op."""
     if problem := traits_of(op).misfit(variation, op.spec):
@@ -76,6 +76,7 @@ class _Varier:
             timing=[case.changed(self._shifted) for case in self._cases(spec.timing)],
             limits=self._cases(spec.limits),
             sweep=self._cases(spec.sweep),
+            sharp=spec.sharp and {**spec.sharp, **dict.fromkeys(self._shifted, 0.0)},
             past_fp32=self._cases(spec.past_fp32),
             host=Host.NOTHING if self._variation.no_copies else spec.host,
             gemm=gemm and (lambda *problem: (case := gemm(*problem)) and self._case(case)),

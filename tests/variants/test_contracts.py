@@ -109,6 +109,7 @@ def test_a_shift_leaves_every_case_as_sharp_as_it_was():
     variant = varied(op, Variation(1, "f", ("x", "b"), (Input("x"),), (Step(Action.SHIFT, argument="b"),)))
     unshifted = [str(case) for case in variant.spec.cases(16) if not case.arguments["b"]]
     assert unshifted == [f"{case}, b=0.0" for case in op.spec.cases(16)]
+    assert not variant.spec.cases(16)[-1].changed(variant.spec.sharp).arguments["b"]
 
 
 @pytest.mark.parametrize(
