@@ -52,7 +52,7 @@ def main() -> None:
             variants = variants_of(op, rng)
             for name, (source, expected) in answers(op, options.pool, options.more).items():
                 made = []
-                for variant in itertools.islice(variants, 4 * options.variants):
+                for variant in itertools.islice(variants, 8 * options.variants):
                     with contextlib.suppress(Inapplicable):
                         made.append((variant, adapted(source, op, variant.variation, rng, restyled=False)))
                 for number, (variant, code) in enumerate(made[: options.variants]):

@@ -75,6 +75,8 @@ def _differs_from_its_op(variant: VariedOp) -> bool:
 
 def adapted(source: str, op: Op, variation: Variation, rng: random.Random, restyled: bool = True) -> str:
     """An answer to the op, made into one to its variant. Raises `Inapplicable` if the passes find no hold."""
+    if variation.no_copies and op.spec.host and _copies(source, op):
+        raise Inapplicable
     program = Program(source, op.spec.launcher)
     required = dict(zip(parameters(program.launcher), (given.name for given in variation.inputs), strict=False))
     if program.names & {variation.launcher, *variation.parameters} - {old for old in required if required[old] == old}:
@@ -97,6 +99,10 @@ def adapted(source: str, op: Op, variation: Variation, rng: random.Random, resty
     return str(program)
 
 
+def _copies(source: str, op: Op) -> bool:
+    return bool(_COPYING.search(source.partition(f"def {op.spec.launcher}(")[2]))
+
+
 def _variation(op: Op, traits: Traits, rng: random.Random) -> Variation:
     taken = {*re.findall(r"\w+", op.source), *traits.parameters, "y"}
     inputs = []
@@ -117,8 +123,7 @@ def _variation(op: Op, traits: Traits, rng: random.Random) -> Variation:
         rng.shuffle(order)
     if rng.random() < 0.8:
         order.sort(key=lambda name: name not in tensors)
-    launcher = op.source.partition(f"def {op.spec.launcher}(")[2]
-    needs_no_copies = op.spec.host is Host.COPY and bool(launcher) and not _COPYING.search(launcher)
+    needs_no_copies = op.spec.host is Host.COPY and bool(op.source) and not _copies(op.source, op)
     return Variation(
         version=1,
         launcher=names.launcher_name(op.spec.launcher, taken, rng),
