@@ -15,6 +15,7 @@ from triton_mutate.capture.trace import Kernel, Trace
 from triton_mutate.grader.gpu.jobs import Binary, Faulted, Timed, TimingJob, TimingPair
 from triton_mutate.grader.gpu.replay import POISON, new_buffer, prepare
 from triton_mutate.grader.verdict import Reason
+from triton_mutate.seeds.harvested.folder import Leeway
 
 _SAMPLE_US = 150
 _MOST_REPEATS = 16
@@ -122,7 +123,7 @@ class _Bench:
             run = self._second_call(trace, 0)
             self._draw(1)
             self._arena.fill_(POISON)
-            if message := describe_difference(run(), expected):
+            if message := describe_difference(run(), expected, self._pair.leeway):
                 return Faulted(Reason.WRONG_VALUES, message, number)
             if not all(map(torch.equal, given, self._inputs[0])):
                 return Faulted(Reason.INPUT_MODIFIED, "on the GPU, an input was changed", number)
@@ -166,18 +167,22 @@ def _padded(nbytes: int) -> int:
     return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
 
 
-def describe_difference(outputs: list[torch.Tensor], expected: list[torch.Tensor]) -> str | None:
+def describe_difference(
+    outputs: list[torch.Tensor], expected: list[torch.Tensor], leeway: Leeway | None = None
+) -> str | None:
     """What is wrong, if two correct kernels could not differ by this much. Precision is judged on the CPU."""
     if [(tensor.shape, tensor.dtype) for tensor in outputs] != [(tensor.shape, tensor.dtype) for tensor in expected]:
         return "the outputs have the wrong shapes or dtypes"
     for got, wanted in zip(outputs, expected, strict=True):
         wrong = got != wanted
         if got.is_floating_point() and wrong.any():
-            tolerance = 2 * torch.finfo(got.dtype).eps + 1e-4
+            tolerance = 2 * torch.finfo(got.dtype).eps + 1e-4 + (leeway.error if leeway else 0)
             got, wanted = torch.atleast_1d(got.float(), wanted.float())
-            typical = wanted.square().mean(-1, keepdim=True).sqrt()
-            wrong = wrong & ~((got - wanted).abs() <= tolerance * (wanted.abs() + typical + typical.mean()))
-        if count := int(wrong.sum()):
+            finite = wanted.nan_to_num(0, 0, 0)
+            typical = finite.square().mean(-1, keepdim=True).sqrt()
+            wrong = wrong & ~((got - wanted).abs() <= tolerance * (finite.abs() + typical + typical.mean()))
+            wrong = wrong & wanted.isfinite() if leeway else wrong  # its values were made up, or it writes only some
+        if (count := int(wrong.sum())) > (leeway.outliers * wrong.numel() if leeway else 0):
             first = tuple(map(int, np.unravel_index(int(wrong.flatten().byte().argmax()), wrong.shape)))
             return (
                 f"on the GPU, the output is wrong in {count:,} of {wrong.numel():,} elements: "

@@ -9,6 +9,7 @@ from triton_mutate.capture.target import Target
 from triton_mutate.capture.trace import Call, Kernel, Trace
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.seeds import Normal
+from triton_mutate.seeds.harvested.folder import Leeway
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class TimingPair:
     inputs: tuple[tuple[View, Normal | np.ndarray], ...]
     candidate: list[Trace]
     seed: list[Trace]
+    leeway: Leeway | None = None  # for a harvested op, whose seed's own error is all that is known
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import about
 from triton_mutate.grader.verdict import Failure, ShapeTiming, Speed
 from triton_mutate.seeds import Case
+from triton_mutate.seeds.harvested.cases import LaunchCase
+from triton_mutate.seeds.harvested.folder import Leeway
 
 _SECONDS_PER_SHAPE = 0.5
 _SHAPES_AT_ONCE = 16  # a trip to the GPU's process takes about as long as timing a shape
@@ -94,13 +96,21 @@ def _under_best_configs(gpu: Timer, pair: _Pair, timed: Timed, deadline: Deadlin
     return _time(gpu, [_Pair(pair.case, candidate, pair.seed.at_best(pair.case, timed.seed_traces_us))], deadline)[0]
 
 
+def _leeway(case: Case) -> Leeway | None:
+    return case.leeway if isinstance(case, LaunchCase) else None
+
+
 def _time(gpu: Timer, pairs: list[_Pair], deadline: Deadline) -> list[Timed]:
     binaries: dict[Kernel, Binary] = {}
     for pair in pairs:
         with about(pair.case):
             binaries |= pair.candidate.binaries | pair.seed.binaries
     job = TimingJob(
-        [TimingPair(job_inputs(pair.case), pair.candidate.traces, pair.seed.traces) for pair in pairs], binaries
+        [
+            TimingPair(job_inputs(pair.case), pair.candidate.traces, pair.seed.traces, _leeway(pair.case))
+            for pair in pairs
+        ],
+        binaries,
     )
     with deadline.paused():  # the GPU may be busy with others, so each pair has a limit of its own
         replies = gpu.run(job, deadline.seconds)
