@@ -1,6 +1,6 @@
 """The speed estimates on the kernels of real libraries: each under other warps or stages, against its own.
 
-python benchmarks/estimate_libraries.py capture SCRIPT LAUNCHES    counts the first launch of each kernel, and runs none
+python benchmarks/estimate_libraries.py capture SCRIPT LAUNCHES    builds the first launch of each kernel, and runs none
 python benchmarks/estimate_libraries.py time LAUNCHES OUT          on a GPU, with the same Triton
 python benchmarks/estimates.py errors OUT --card CARD
 
@@ -9,11 +9,9 @@ python benchmarks/estimates.py errors OUT --card CARD
 
 import json
 import lzma
-import multiprocessing
 import pickle
 import random
 import runpy
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -21,10 +19,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from triton_mutate.base.views import ITEM_SIZES, Descriptor, View
+from triton_mutate.capture.target import DEFAULT_TARGET
 from triton_mutate.capture.trace import Buffer, Call, Launch, Trace
-from triton_mutate.capture.triton_api.compiler import Compiler
+from triton_mutate.capture.triton_api.compiler import Compiler, disassemble, resource_usage
+from triton_mutate.grader.estimate.counts import Counts
 from triton_mutate.grader.estimate.fit import Timed
-from triton_mutate.grader.estimate.profile import launch_profile
+from triton_mutate.grader.estimate.profile import Binary, launch_profile
 from triton_mutate.grader.estimate.work import Steps
 from triton_mutate.grader.gpu import jobs
 from triton_mutate.grader.gpu.device import Gpu
@@ -32,7 +32,7 @@ from triton_mutate.grader.gpu.packing import signature_of
 from triton_mutate.live.launch import LiveLaunch
 from triton_mutate.live.simulation import simulate
 from triton_mutate.mutator.calibration.timing import Kernel, uncalibrated
-from triton_mutate.mutator.launch_estimates import binary_of, count_live_launch
+from triton_mutate.mutator.launch_estimates import count_live_launch
 from triton_mutate.seeds import Normal, load_op
 from triton_mutate.simulator.kernel import load_executable
 
@@ -64,16 +64,42 @@ def as_trace(launch: LiveLaunch) -> tuple[tuple, Trace] | None:
     return tuple(inputs), Trace((call, call), (), (), ())
 
 
+def versions(own: Trace, counts: Counts, rng: random.Random) -> list[Trace]:
+    """Its own, and two others that leave a thread no more elements than anyone would give it."""
+    launch = own.launches[0]
+    options, tile = launch.kernel.options, load_executable(launch.kernel.ir).module.largest_tensor
+    warps = [count for count in (1, 2, 4, 8, 16, 32)[: 4 if counts.products else 6] if tile <= 128 * 32 * count]
+    warps = [count for count in warps if count != options.num_warps]
+    stages, traces = rng.randint(1, 4) if counts.products else options.num_stages, [own]
+    for count in rng.sample(warps, min(len(warps), 2)):
+        kernel = replace(launch.kernel, options=replace(options, num_warps=count, num_stages=stages))
+        call = replace(own.calls[0], steps=(replace(launch, kernel=kernel),))
+        traces.append(replace(own, calls=(call, call)))
+    return traces
+
+
+def build(trace: Trace, counts: Counts) -> tuple | None:
+    kernel = trace.launches[0].kernel
+    metadata, made = Compiler(DEFAULT_TARGET).build(kernel.ir, kernel.options, kernel.divisible, whole=True)
+    if not (cubin := made.get("cubin")):
+        return None
+    binary = Binary(kernel.options, metadata["shared"], disassemble(cubin), resource_usage(cubin))
+    signature = signature_of(load_executable(kernel.ir).module.entry.parameters)
+    shapes = [[Steps(None, [launch_profile(counts, binary, (None, None))])]]
+    return trace, {kernel: jobs.Binary(json.dumps(metadata, default=vars), cubin, signature)}, shapes
+
+
 @main.command()
 @click.argument("script")
 @click.argument("out", type=Path)
 def capture(script, out) -> None:
-    live, found = simulate(), {}
+    live, found, rng = simulate(), {}, random.Random(0)
 
     def count(launch: LiveLaunch, options) -> None:
         is_large = sum(data.size for data in launch.memory.values()) >= _LEAST_BYTES
         if is_large and launch.identity not in found and not live.chooser.in_trial and (timed := as_trace(launch)):
-            found[launch.identity] = *timed, count_live_launch(launch, options)
+            (inputs, own), counts = timed, count_live_launch(launch, options)
+            found[launch.identity] = inputs, [build(trace, counts) for trace in versions(own, counts, rng)]
 
     live.checks, live.carry_out = False, count
     runpy.run_path(script)
@@ -81,51 +107,20 @@ def capture(script, out) -> None:
     print(f"{len(found)} kernels")
 
 
-def retuned(trace: Trace, **options: int) -> Trace:
-    launch = trace.launches[0]
-    kernel = replace(launch.kernel, options=replace(launch.kernel.options, **options))
-    call = replace(trace.calls[0], steps=(replace(launch, kernel=kernel),))
-    return replace(trace, calls=(call, call))
-
-
-def build(trace: Trace, counts, target):
-    kernel = trace.launches[0].kernel
-    if not (binary := binary_of(kernel, target)):
-        return None
-    metadata, made = Compiler(target).build(kernel.ir, kernel.options, kernel.divisible, whole=True)
-    signature = signature_of(load_executable(kernel.ir).module.entry.parameters)
-    shapes = [[Steps(None, [launch_profile(counts, binary, (None, None))])]]
-    return {kernel: jobs.Binary(json.dumps(metadata, default=vars), made["cubin"], signature)}, shapes
-
-
 @main.command("time")
 @click.argument("launches", type=Path)
 @click.argument("out", type=Path)
 def time_them(launches, out) -> None:
-    rng, gpu, rows, builds = random.Random(0), Gpu(), [], []
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("forkserver")) as pool:
-        for name, (inputs, own, counts) in pickle.loads(lzma.decompress(launches.read_bytes())).items():
-            options = own.launches[0].kernel.options
-            choices = [
-                warps for warps in (1, 2, 4, 8, 16, 32)[: 4 if counts.products else 6] if warps != options.num_warps
-            ]
-            stages = rng.randint(1, 4) if counts.products else options.num_stages
-            traces = [own, *(retuned(own, num_warps=warps, num_stages=stages) for warps in rng.sample(choices, 2))]
-            builds.append(
-                (name, inputs, [(one, pool.submit(build, one, counts, gpu.greeting.target)) for one in traces])
-            )
-        for name, inputs, ((own, first), *others) in builds:
-            for trace, future in others:
-                if first.exception() or future.exception() or not (first.result() and future.result()):
-                    print(f"{name} was not built: {first.exception() or future.exception()!r:.200}")
-                    continue
-                (own_binary, own_profiles), (binary, profiles) = first.result(), future.result()
-                (reply,) = gpu.run(jobs.TimingJob([jobs.TimingPair(inputs, [trace], [own])], own_binary | binary), 20)
-                if isinstance(reply, jobs.Faulted):
-                    print(f"{name} was not timed: {reply.message}")
-                    continue
-                timed = Timed("libraries", profiles, own_profiles, (reply.candidate_us,), (reply.seed_us,))
-                rows.append((Kernel(load_op("relu"), name, name.rpartition(":")[2]), timed))
+    gpu, rows = Gpu(), []
+    for name, (inputs, (first, *others)) in pickle.loads(lzma.decompress(launches.read_bytes())).items():
+        for trace, binary, profiles in filter(None, others if first else ()):
+            own, own_binary, own_profiles = first
+            (reply,) = gpu.run(jobs.TimingJob([jobs.TimingPair(inputs, [trace], [own])], own_binary | binary), 10)
+            if isinstance(reply, jobs.Faulted):
+                print(f"{name} was not timed: {reply.message}")
+                break
+            timed = Timed("libraries", profiles, own_profiles, (reply.candidate_us,), (reply.seed_us,))
+            rows.append((Kernel(load_op("relu"), name, name.rpartition(":")[2]), timed))
     gpu.close()
     out.write_bytes(lzma.compress(pickle.dumps((uncalibrated(gpu.greeting.target), rows)), preset=1))
     print(f"{len(rows)} versions of {len({kernel.code for kernel, _ in rows})} kernels")

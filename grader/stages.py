@@ -97,7 +97,8 @@ class Stages:
     def _check_speed(self) -> Speed | None:
         if not self._gpu or not self._candidate.op.source:
             return None
-        return measure(self._gpu, self._timing_cases, self._recording, self._seed(), self._deadline, self._progress)
+        op, cases = self._candidate.op, self._timing_cases
+        return measure(self._gpu, op, cases, self._recording, self._seed(), self._deadline, self._progress)
 
     @property
     def _timing_cases(self) -> Sequence[Case]:

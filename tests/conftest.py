@@ -15,6 +15,7 @@ HAS_GPU = ctypes.util.find_library("cuda") is not None
 def own_state(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))  # with no calibration of this machine's
         yield
 
 

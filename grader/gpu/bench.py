@@ -5,7 +5,7 @@ sides use the same addresses. A short kernel is repeated within the graph, each 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -123,7 +123,7 @@ class _Bench:
             run = self._second_call(trace, 0)
             self._draw(1)
             self._arena.fill_(POISON)
-            if message := describe_difference(run(), expected, self._pair.leeway):
+            if message := describe_difference(run(), expected, self._pair.leeway, self._pair.slack):
                 return Faulted(Reason.WRONG_VALUES, message, number)
             if not all(map(torch.equal, given, self._inputs[0])):
                 return Faulted(Reason.INPUT_MODIFIED, "on the GPU, an input was changed", number)
@@ -168,15 +168,15 @@ def _padded(nbytes: int) -> int:
 
 
 def describe_difference(
-    outputs: list[torch.Tensor], expected: list[torch.Tensor], leeway: Leeway | None = None
+    outputs: list[torch.Tensor], expected: list[torch.Tensor], leeway: Leeway | None = None, slack: Sequence[float] = ()
 ) -> str | None:
     """What is wrong, if two correct kernels could not differ by this much. Precision is judged on the CPU."""
     if [(tensor.shape, tensor.dtype) for tensor in outputs] != [(tensor.shape, tensor.dtype) for tensor in expected]:
         return "the outputs have the wrong shapes or dtypes"
-    for got, wanted in zip(outputs, expected, strict=True):
+    for got, wanted, allowed in zip(outputs, expected, slack or [0] * len(outputs), strict=True):
         wrong = got != wanted
         if got.is_floating_point() and wrong.any():
-            tolerance = 2 * torch.finfo(got.dtype).eps + 1e-4 + (leeway.error if leeway else 0)
+            tolerance = 2 * torch.finfo(got.dtype).eps + 1e-4 + (leeway.error if leeway else allowed)
             got, wanted = torch.atleast_1d(got.float(), wanted.float())
             finite = wanted.nan_to_num(0, 0, 0)
             typical = finite.square().mean(-1, keepdim=True).sqrt()

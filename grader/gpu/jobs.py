@@ -34,6 +34,7 @@ class TimingPair:
     candidate: list[Trace]
     seed: list[Trace]
     leeway: Leeway | None = None  # for a harvested op, whose seed's own error is all that is known
+    slack: tuple[float, ...] = ()  # for any other: what its contract allows each output, as `slack_of` gives it
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,20 @@
 import itertools
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triton_mutate.capture.trace import Kernel, Trace
 from triton_mutate.grader.gpu.device import Timer
 from triton_mutate.grader.gpu.jobs import Binary, Faulted, Timed, TimingJob, TimingPair
 from triton_mutate.grader.gpu.packing import binaries_of, job_inputs
 from triton_mutate.grader.gpu.seed import Choices, Seed
+from triton_mutate.grader.gpu.slack import slack_of
 from triton_mutate.grader.sandbox.deadline import Deadline
 from triton_mutate.grader.sandbox.protocol import Depth
 from triton_mutate.grader.sandbox.recording import Recording
 from triton_mutate.grader.stops import about
 from triton_mutate.grader.verdict import Failure, ShapeTiming, Speed
-from triton_mutate.seeds import Case
+from triton_mutate.seeds import Case, Op
 from triton_mutate.seeds.harvested.cases import LaunchCase
 from triton_mutate.seeds.harvested.folder import Leeway
 
@@ -57,10 +58,12 @@ class _Pair:
     case: Case
     candidate: _Side
     seed: _Side
+    slack: tuple[float, ...]
 
 
 def measure(
     gpu: Timer,
+    op: Op,
     cases: Sequence[Case],
     candidate: Recording,
     seed: Seed,
@@ -72,7 +75,8 @@ def measure(
             deadline.extend(_SECONDS_PER_SHAPE)
             with about(case):
                 ours = _Side(candidate, candidate.fitting_traces(case, Depth.BINARY))
-            yield _Pair(case, ours, _Side(seed.recording, seed.contenders(case)))
+            slack = () if _leeway(case) else slack_of(op, case)
+            yield _Pair(case, ours, _Side(seed.recording, seed.contenders(case)), slack)
 
     seed.start_builds(cases[0])
     shapes: list[ShapeTiming] = []
@@ -93,7 +97,8 @@ def _under_best_configs(gpu: Timer, pair: _Pair, timed: Timed, deadline: Deadlin
         return timed
     with about(pair.case):
         candidate = pair.candidate.at_best(pair.case, timed.candidate_traces_us)
-    return _time(gpu, [_Pair(pair.case, candidate, pair.seed.at_best(pair.case, timed.seed_traces_us))], deadline)[0]
+    seed = pair.seed.at_best(pair.case, timed.seed_traces_us)
+    return _time(gpu, [replace(pair, candidate=candidate, seed=seed)], deadline)[0]
 
 
 def _leeway(case: Case) -> Leeway | None:
@@ -107,7 +112,7 @@ def _time(gpu: Timer, pairs: list[_Pair], deadline: Deadline) -> list[Timed]:
             binaries |= pair.candidate.binaries | pair.seed.binaries
     job = TimingJob(
         [
-            TimingPair(job_inputs(pair.case), pair.candidate.traces, pair.seed.traces, _leeway(pair.case))
+            TimingPair(job_inputs(pair.case), pair.candidate.traces, pair.seed.traces, _leeway(pair.case), pair.slack)
             for pair in pairs
         ],
         binaries,

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from triton_mutate.mutator.launch_options import set_option
 from triton_mutate.mutator.syntax.function import CallSite, Function
 from triton_mutate.mutator.syntax.source import LaunchSite, Source
 from triton_mutate.mutator.syntax.text import Edit, apply_edits
@@ -31,11 +30,10 @@ def _edits(source: Source, rng: random.Random) -> Iterator[Edit]:
         if launch.kernel and launch.kernel not in tuned:
             yield from _constants(source, launch, launch.kernel, rng)
             options = {name: value for name, value in _options(launch.kernel, rng).items() if rng.random() < 0.6}
-            added = [f"{name}={value}" for name, value in options.items() if not launch.call.value(name)]
-            yield from (
-                set_option(source, launch.call, *pair) for pair in options.items() if launch.call.value(pair[0])
-            )
-            yield from [source.add_arguments(launch.call.node, added)] if added else []
+            given = {name: node for name in options if (node := launch.call.value(name))}
+            yield from (source.replace(node, str(options[name])) for name, node in given.items())
+            if added := [f"{name}={value}" for name, value in options.items() if name not in given]:
+                yield source.add_arguments(launch.call.node, added)
 
 
 def _one_config(source: Source, tuner: Tuner, rng: random.Random) -> Iterator[Edit]:

@@ -87,7 +87,7 @@ def test_replies_get_verdicts_and_malformed_rows_their_own_errors(exercises, tmp
     replies = [
         (debug.id, block(debug.solution), "pass"),
         (debug.sparkproof_id, block(debug.source), "fail"),
-        (speed.id, block(speed.source.replace("task=optimize", "task=debug")), "unverified"),
+        (speed.id, block(speed.source.replace("task=optimize", "task=debug")), "fail"),
         (debug.id, "I give up \ud800.", "fail"),
         (debug.id, f"<think>{block(debug.solution)}", "fail"),
         ("relu-nothing", "", "error"),
@@ -215,7 +215,7 @@ def test_the_python_api(exercises):
     assert api.grade(debug.solution, "relu", settings=CPU).verdict is api.Outcome.PASS
     assert api.grade_file(folder / debug.id / "fix.py", settings=CPU).reason is api.Reason.OUT_OF_BOUNDS
     (verdict,) = api.grade_all([api.Exercises(folder).candidate(speed.id, block(speed.solution))], CPU)
-    assert (verdict.verdict, verdict.correct) == ("unverified", True)
+    assert (verdict.verdict, verdict.correct) == ("pass", True)
     with pytest.raises(api.UsageError, match="unknown op"):
         api.grade("", "nothing")
 

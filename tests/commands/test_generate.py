@@ -38,13 +38,10 @@ def test_the_default_selection_is_small_varied_and_has_the_basic_faults(matmul):
     assert matmul[1][0].keys() >= {"id", "op", "fault", "task", "path"}
 
 
-def test_untouched_exercises_fail_as_predicted_and_speed_ones_are_unverified(matmul):
-    for exercise, row in zip(matmul[1], grade(*(made["path"] for made in matmul[1])), strict=True):
-        if exercise["task"] == "optimize":
-            assert row["verdict"] == "unverified"
-        else:
-            assert row["reason"] == exercise["reason"]
-            assert row["reason"] in all_faults()[exercise["fault"]].predicts
+def test_untouched_exercises_fail_as_predicted(matmul):
+    for exercise, row in zip(matmul[1], grade(*(made["path"] for made in matmul[1]), "--no-estimate"), strict=True):
+        assert row["reason"] == exercise["reason"]
+        assert row["reason"] in all_faults()[exercise["fault"]].predicts
 
 
 def test_nothing_in_an_exercises_folder_gives_the_fault_away(matmul):
@@ -72,9 +69,9 @@ def test_editing_the_header_gains_nothing(matmul, tmp_path):
     slow.write_text(slow.read_text().replace("task=optimize", "task=debug"))
     other = folder / matmul[1][0]["id"] / "fix.py"
     other.write_text("# triton-mutate: op=relu task=debug\n" + load_op("relu").source)
-    assert [(row["op"], row["verdict"]) for row in grade(slow, other.parent)] == [
-        ("matmul_2d", "unverified"),
-        ("matmul_2d", "fail"),
+    assert [(row["op"], row["task"], row["verdict"]) for row in grade(slow, other.parent, "--no-estimate")] == [
+        ("matmul_2d", "optimize", "fail"),
+        ("matmul_2d", "debug", "fail"),
     ]
 
 
@@ -190,7 +187,7 @@ def test_a_manifest_is_read_as_people_save_it_and_never_replaced_if_damaged(matm
 
 def test_the_examples_in_the_repository_still_open_and_fail():
     entries = read_manifest(ROOT / "mutants" / "examples")
-    expected = [None if entry.task == "optimize" else entry.evidence.reason for entry in entries.values()]
+    expected = [entry.evidence.reason for entry in entries.values()]
     assert len(expected) == 3
     assert [row["reason"] for row in grade(ROOT / "mutants" / "examples")] == expected
 

@@ -41,7 +41,7 @@ def test_a_failure_shows_the_case_the_line_and_a_command_that_debugs_it(tmp_path
 
 def test_a_speed_task_is_unverified_with_no_gpu_but_a_wrong_answer_to_one_fails(tmp_path):
     header = "# triton-mutate: op=relu task=optimize\n"
-    assert grade(tmp_path, header + RIGHT).returncode == 3
+    assert grade(tmp_path, header + RIGHT.replace("=1024", "=2048"), "--no-estimate").returncode == 3
     assert grade(tmp_path, header + WRONG).returncode == 1
 
 

@@ -120,11 +120,19 @@ def test_a_learners_first_sitting(course):
     ]
 
 
-def test_speed_exercises_do_not_block_a_learner_with_no_gpu(course):
+def test_a_speed_exercise_is_done_by_its_estimate_with_no_gpu(course):
     with training(course, "speed") as terminal:
         terminal.shows("FAIL recompiles")
-        assert "does not block" in " ".join(terminal.shows("UNVERIFIED", after="ss").split())
-        terminal.shows("speed: softmax_row", after="n")
+        assert "programs, each for only" in " ".join(terminal.shows("FAIL too_slow", after="ss").split())
+        exercise = Exercise.at(course)
+        save(exercise, exercise.entry.source.replace("BLOCK_SIZE=64", "BLOCK_SIZE=128"))
+        terminal.shows("UNVERIFIED")
+        terminal.shows("does not pass yet", after="n")
+        save(exercise, exercise.entry.source.replace("BLOCK_SIZE=64", "BLOCK_SIZE=2048"))
+        terminal.shows("By the estimate")
+        assert read_progress(course).work[exercise.entry.id].estimated
+        terminal.shows("speed: swiglu", after="n")
+        assert "~\N{NO-BREAK SPACE}relu" in terminal.shows("Any other key", after="l")
 
 
 @pytest.mark.campaign
@@ -142,7 +150,7 @@ def test_the_whole_course(course):
         exercises.remove(exercise)
     for decided in ("fail", "pass"):
         verdicts = [row["verdict"] for row in rows(run("grade", course, "--json", "--device", "cpu"))]
-        assert verdicts == ["unverified" if exercise.entry.task.needs_gpu else decided for exercise in exercises]
+        assert verdicts == [decided] * len(exercises)
         for exercise in exercises:
             exercise.file.write_text(exercise.entry.solution)
 

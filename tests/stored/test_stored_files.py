@@ -33,7 +33,7 @@ def test_exercises_keep_their_verdicts_are_known_untouched_and_say_that_the_op_i
     found = grade(*(f"pool/{name}" for name in (DEBUG, SLOW, RECOMPILING)), cwd=old)
     assert [(row["verdict"], row["reason"], row["untouched"], NEWER in row["note"]) for row in found] == [
         ("fail", "out_of_bounds", True, True),
-        ("unverified", None, True, True),
+        ("fail", "too_slow", True, True),
         ("fail", "recompiles", True, True),
     ]
 

@@ -33,6 +33,7 @@ def train(topic: str | None, folder: Path | None, exercises: Path | None, settin
     """Work through a course of broken kernels, from a dropped mask to attention. It regrades on every save."""
     from triton_mutate.cli.trainer.loop import Trainer
     from triton_mutate.grader.batch.pool import Pool
+    from triton_mutate.grader.formats.manifest import read_manifest
     from triton_mutate.grader.grade import Grader
     from triton_mutate.mutator.trainer.course import adopt_exercises, build_course
     from triton_mutate.mutator.trainer.progress import FILE_NAME, changing_progress, read_progress
@@ -44,7 +45,8 @@ def train(topic: str | None, folder: Path | None, exercises: Path | None, settin
     folder = (
         exercises or folder or Path("." if Path(FILE_NAME).exists() and Path("manifest.jsonl").exists() else COURSE)
     )
-    settings, notice = sandbox_if_possible(settings)
+    is_ours = not any(entry.op_folder for entry in read_manifest(folder).values())
+    settings, notice = sandbox_if_possible(settings) if is_ours else (settings, "")
     with Grader(settings) as grader:
         if not read_progress(folder).course:
             with Pool(settings) as pool, terminal.progress_bar("Making the course") as progress:
@@ -79,7 +81,8 @@ def hint(path: Path | None) -> None:
 def _is_right(exercise: "Exercise", source: str) -> bool:
     from triton_mutate.grader.grade import Grader
 
-    with Grader(sandbox_if_possible(Settings(Device.CPU))[0]) as grader:
+    settings = Settings(Device.CPU)
+    with Grader(settings if exercise.entry.op_folder else sandbox_if_possible(settings)[0]) as grader:
         return exercise.is_right(grader, source)
 
 
