@@ -18,7 +18,7 @@ from triton_mutate.grader.settings import Settings
 @click.command()
 @click.option("--out", type=options.FILE, help="The file to write.  [default: where this machine's estimates look]")
 @click.option(
-    "--per-op", type=click.IntRange(3, 100), default=12, show_default=True, help="Kernels to time for each op."
+    "--per-op", type=click.IntRange(3, 100), default=8, show_default=True, help="Kernels to time for each op."
 )
 @options.jobs("Workers that check and compile them.  [default: one per core]")
 @terminal.reports_errors
