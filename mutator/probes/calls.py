@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from triton_mutate.mutator.probes.assumptions import Excluded, meets
 from triton_mutate.mutator.probes.literals import Path, leaves, literal, with_leaves
 from triton_mutate.mutator.probes.recording import Call
 from triton_mutate.mutator.probes.tensors import FLOATS, LAYOUTS, Floats, Listed, TensorSpec, Whole
+from triton_mutate.mutator.probes.watching import SMALL_WORK
 from triton_mutate.search.cases import Case
 from triton_mutate.search.inferred import Inferred, Size
 
@@ -48,10 +49,12 @@ class VariedCall:
     `loss_scale`, `weights` and `tuned`, which has a module and the index of a config for its autotuners.
 
     Equal sizes are taken for one size. If `loose`, that is only so where they are the same axis, counted from the last.
+    The last axes of the tensors that are `apart` are a size of their own.
     """
 
-    def __init__(self, call: Call, loose: bool = False) -> None:
-        self.call, self._loose = call, loose
+    def __init__(self, call: Call, loose: bool = False, apart: Collection[str] = ()) -> None:
+        self.call, self._loose, self._apart = call, loose, apart
+        self._indices: dict[Any, int] = {}
         self.has_backward = True
         self._values = {**call.arguments, _BUILT: call.built_with or {}}
         self._leaves = dict(leaves(self._values))
@@ -64,6 +67,8 @@ class VariedCall:
         if size == 1:
             is_batch = axis == 0 and rank > 1 and rank == max(len(other.shape) for other in self.tensors.values())
             return "batch" if is_batch else None
+        if spec.name in self._apart and axis == rank - 1:
+            return size, "apart"
         return (size, axis - rank) if self._loose else size
 
     def _find_sizes(self) -> list[Size]:
@@ -91,7 +96,7 @@ class VariedCall:
                 continue
             divisors = [number for number in numbers if number not in values.values() and value % number == 0]
             is_free = axis < min(max(len(spec.shape) - 1, 1), 2)  # the batch and the length come first
-            self._formulas[key] = operator.itemgetter(len(sizes))
+            self._formulas[key], self._indices[key] = operator.itemgetter(len(sizes)), len(sizes)
             sizes.append(Size(f"{spec.name}.shape[{axis}]", value, (value,), is_free, max(divisors, default=1)))
         for number in numbers:
             if number not in (*self._formulas, *frozen) and (formula := self._product(number, set())):
@@ -236,6 +241,24 @@ class VariedCall:
             found += MAGNITUDES[options["values"][1]][1]
         is_resized = case.sizes != self.domain.anchor.sizes
         return found + is_resized * (0.5 + self.call.is_inner)  # how its sizes are related is a guess
+
+    def splits(self) -> Iterator[tuple["VariedCall", Case, Case]]:
+        """Guesses that a width which several tensors share is two, as for keys and values: each way round.
+
+        One tensor goes apart, with the matrices that have the width twice. A wrong guess faults one way round.
+        """
+        specs = [spec for spec in self.tensors.values() if len(spec.shape) > 1]
+        for spec in specs:
+            width = spec.shape[-1]
+            squares = {other.name for other in specs if other.shape[-2:] == (width, width)}
+            if spec.name in squares or sum(other.shape[-1] == width for other in specs) < 3:
+                continue
+            split = VariedCall(self.call, apart={spec.name, *squares})
+            split.has_backward = self.has_backward
+            first, second = (split._indices.get(key) for key in (width, (width, "apart")))
+            if first is not None and second is not None:
+                case = split.domain.uneven(split.domain.reduced(split.domain.anchor, SMALL_WORK))
+                yield split, case, case.resized(first, case.sizes[second]).resized(second, case.sizes[first])
 
     def other_flags(self) -> Iterator[dict[Any, Any]]:
         yield from ({"flip": path} for path, leaf in self._leaves.items() if type(leaf) is bool)

@@ -57,9 +57,19 @@ _USUAL = (
 )
 _PRECISION = (("precision", 6), ("plain", 1), ("flags", 2), ("values", 2), ("sizes", 1))
 _STRIDES = (("layouts", 6), ("uneven", 2), ("flags", 2), ("many rows", 2), ("sizes", 2), ("call sizes", 1))
-_FORMULA = (("uneven", 2), ("plain", 2), ("many rows", 2), ("values", 5), ("flags", 4), ("sizes", 2), ("call sizes", 1))
+_FORMULA = (
+    ("uneven", 2),
+    ("plain", 2),
+    ("many rows", 2),
+    ("flagged values", 2),
+    ("values", 5),
+    ("flags", 4),
+    ("sizes", 2),
+    ("call sizes", 1),
+)
 _PLANS: dict[Kind, Sequence[tuple[str, int]]] = {
     Kind.INT32_OVERFLOW: (("far", 2),),
+    Kind.WRONG_DIMENSION: (("uneven", 2), ("split", 8), *_USUAL[1:]),
     **dict.fromkeys((Kind.LOW_PRECISION, Kind.NARROWING_CAST, Kind.TF32), _PRECISION),
     **dict.fromkeys((Kind.STRIDE_ASSUMPTION, Kind.MISSING_CONTIGUOUS, Kind.FALSE_PROMISE), _STRIDES),
     **dict.fromkeys((Kind.WRONG_FORMULA, Kind.UNSTABLE_MATHS), _FORMULA),
@@ -80,6 +90,7 @@ class Candidate(abc.ABC):
     is_test: bool  # the user's own, at other parameters
     input: str
     fault = ""  # that stops the original on it
+    needs: "Candidate | None" = None  # to be clean too, or this one is no input that the code means to take
     is_steady = True  # its result does not depend on the GPU's random numbers
     is_far = False  # it has rows that lie gigabytes apart, which only a mutant of an offset's width may be given
 
@@ -96,6 +107,8 @@ class Candidate(abc.ABC):
     @cached_property
     def original(self) -> Run | None:
         """With no mutant. None unless that is clean."""
+        if self.needs and not self.needs.original:
+            return None
         if self.is_far:
             gc.collect()
         try:
@@ -103,7 +116,7 @@ class Candidate(abc.ABC):
                 run = self._first_run()
         except TooSlow:
             return None
-        self.fault = run.summary if run and run.ending is Ending.CHECKED else ""
+        self.fault = run.summary.partition(": ")[2] if run and run.ending is Ending.CHECKED else ""
         return run if run and run.ending is Ending.PASSED and run.launches else None
 
 
@@ -243,6 +256,7 @@ class Candidates:
             "layouts": ({"layout": (whose, layout)} for whose in (ALL, *names, GRADIENT) for layout in usual),
             "far": ({"layout": (whose, "far apart")} for whose in names),
             "values": (widest | {"values": change} for change in values),
+            "flagged values": (flag | widest | {"values": (ALL, "tiny")} for flag in call.other_flags()),
             "precision": _PRECISION_CHANGES,
             "configs": ({"tuned": (module, index)} for index in OTHER_CONFIGS for module in self._tuned),
         }
@@ -264,6 +278,10 @@ class Candidates:
         for tall in _with_many_rows(domain, case) if sighting.has_thin_tile else ():
             others = ({}, widest | {"values": (ALL, "huge")}, *call.other_flags())
             subject.inputs["many rows"] += (make(call, tall.changed(change)) for change in others)
+        for split, one, other in call.splits():
+            for ways in ((one, other), (other, one)):
+                subject.inputs["split"].append(candidate := make(split, ways[0]))
+                candidate.needs = make(split, ways[1])
         loose = VariedCall(call.call, loose=True)
         loose.has_backward = call.has_backward
         if len(loose.domain.sizes) > len(domain.sizes):

@@ -69,7 +69,7 @@ class WitnessSearch:
             self.context.note(None)
             if (original := candidate.original) and not original.lines.isdisjoint(branch):
                 yield candidate
-            elif candidate.fault:
+            elif candidate.fault and candidate.is_test:  # how the sizes of a call are related is a guess
                 self._faulty.setdefault(mutation, candidate)
 
     def _try(self, candidate: Candidate, mutations: Sequence[Mutation]) -> list[Mutation]:

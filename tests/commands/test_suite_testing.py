@@ -130,6 +130,33 @@ def test_a_mutant_that_only_another_config_shows_gets_a_test_that_forces_it(tmp_
     assert [row["status"] for row in rows(mutate_test(tmp_path, *options, "--", "test_more.py"))] == ["killed"]
 
 
+SCORES = """import torch, triton, triton.language as tl
+
+@triton.jit
+def scores_kernel(q_ptr, k_ptr, v_ptr, out_ptr, K, V):
+    row, keys, values = tl.program_id(0), tl.arange(0, 128), tl.arange(0, 128)
+    q, k = tl.load(q_ptr + row * K + keys, keys < K, 0.0), tl.load(k_ptr + row * K + keys, keys < K, 0.0)
+    tl.store(out_ptr + row * V + values, tl.sum(q * k) * tl.load(v_ptr + row * V + values, values < V), values < V)
+
+def scores(q, k, v):
+    scores_kernel[(len(q),)](q, k, v, out := torch.empty_like(v), k.shape[1], v.shape[1])
+    return out
+"""
+
+
+@pytest.mark.slow
+def test_widths_that_the_tests_always_make_equal_are_told_apart(tmp_path):
+    (tmp_path / "ops.py").write_text(SCORES)
+    (tmp_path / "test_ops.py").write_text(
+        "import torch, ops\ndef test_scores():\n    q, k, v = torch.randn(3, 6, 32, device='cuda')\n"
+        "    torch.testing.assert_close(ops.scores(q, k, v), (q * k).sum(1, True) * v, atol=1e-4, rtol=1e-4)\n"
+    )
+    found = rows(mutate_test(tmp_path, "ops.py", "--json", "--fault", "swap_sibling_size", tries=None))
+    widths = [re.findall(r"(\d+)\]", row["witness"]["input"]) for row in found]
+    assert len(widths) == 8
+    assert all(q == k != v for q, k, v in widths)
+
+
 SHARING = {
     "a fixture": "@pytest.fixture(scope='module')\ndef result():\n    return launch()\n",
     "a cache": "cached = functools.cache(launch)\n@pytest.fixture\ndef result():\n    return cached()\n",
