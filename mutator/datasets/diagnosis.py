@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from triton_mutate.debugger.comparing import Parting
-from triton_mutate.grader.feedback.advice import Cause
+from triton_mutate.grader.feedback.advice import Advice, Cause
 from triton_mutate.grader.formats.manifest import Evidence
 from triton_mutate.grader.verdict import Reason
 from triton_mutate.mutator.datasets.edits import Difference
@@ -40,13 +40,16 @@ def reasoning(symptom: Evidence, seen: Observations, mends: Sequence[Difference]
         return [" ".join(filter(None, sentences))]
     if (seen.verdict.case, seen.verdict.message) != (symptom.case, symptom.message):
         sentences.append(f"Take the case {seen.verdict.case}, where {seen.verdict.message}." * bool(seen.verdict.case))
-    if seen.pattern and "comparing values" not in seen.pattern:
+    is_on_memory = seen.verdict.reason in (Reason.OUT_OF_BOUNDS, Reason.RACE)  # the values after that mean nothing
+    if seen.pattern and not is_on_memory:
         sentences += map(_pattern, seen.pattern.split("; "))
-    if seen.advice and seen.advice.cause in _EXPERIMENTS:
+    if seen.advice and seen.advice.cause in _EXPERIMENTS and not _blames_right_code(seen.advice, mends):
         sentences.append(_EXPERIMENTS[seen.advice.cause].format(seen.advice.evidence))
-    parting = _parting(seen.parting) if seen.parting and with_parting else ""
+    is_stray = is_on_memory and seen.parting and isinstance(seen.parting.theirs.value, float)
+    parting = _parting(seen.parting) if seen.parting and with_parting and not is_stray else ""
     origin = seen.verdict.nan_origin and _sentence(seen.verdict.nan_origin)
-    paragraphs = " ".join(filter(None, sentences)), "\n".join(_trace(seen.trace, mends)), origin, parting
+    lines = () if seen.verdict.reason is Reason.RUNTIME_ERROR else seen.trace  # which need not be of the lane at fault
+    paragraphs = " ".join(filter(None, sentences)), "\n".join(_trace(lines, mends)), origin, parting
     return list(filter(None, paragraphs))
 
 
@@ -54,6 +57,11 @@ def conclusion(changes: Sequence[Difference]) -> str:
     if len(changes) == 1:
         return f"So {changes[0].words}:"
     return "\n".join(["So these have to change:", *(f"- {change.words}" for change in changes)])
+
+
+def _blames_right_code(advice: Advice, mends: Sequence[Difference]) -> bool:
+    """A contract may itself ask for a rounding to fp16."""
+    return not {*map(int, re.findall(r"[Ll]ine (\d+)", advice.evidence))} <= {mend.line for mend in mends}
 
 
 def _sentence(text: str) -> str:
@@ -81,7 +89,8 @@ def _trace(lines: Sequence[Traced], mends: Sequence[Difference]) -> Iterator[str
     yield "Following it back" + (f", in program {_program(*programs)}:" if len(programs) == 1 else ":")
     for one in (lines[at] for at in sorted(chosen)):
         who = f" of program {_program(one.program)}" * (len(programs) > 1)
-        yield f"- line {one.line}{who}: {'; '.join(one.values[-_MOST_VALUES:])}"
+        values = re.sub(r"(\w+)'+", r"the copy of \1", "; ".join(one.values[-_MOST_VALUES:]))
+        yield f"- line {one.line}{who}: {'the condition is ' * (values in ('True', 'False'))}{values}"
 
 
 def _program(ids: tuple[int, ...]) -> str:

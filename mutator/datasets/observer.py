@@ -31,10 +31,12 @@ def observe(grader: Grader, exercise: Candidate, repair: str) -> Observations:
 
 
 def _trace(why: Why) -> tuple[Traced, ...]:
+    """Each program's lines in the order that they ran, which in a loop is not that of the source."""
+    ran = [(line.step, line) for line in why.lines if line.step and line.values]
+    tapes = list(dict.fromkeys(step.tape for step, _ in ran))
     return tuple(
-        Traced(line.line, line.last_line, line.step.tape.ids, tuple(shown.text for shown in line.values))
-        for line in why.lines
-        if line.step and line.values
+        Traced(line.line, line.last_line, step.tape.ids, tuple(shown.text for shown in line.values))
+        for step, line in sorted(ran, key=lambda pair: (tapes.index(pair[0].tape), pair[0].clock))
     )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import itertools
 import random
 import re
 
@@ -157,7 +158,8 @@ class _Epilogue:
     def _change_store(self, store: Access) -> None:
         variation, name, value = self._variation, self._name, store.value
         is_zero = isinstance(value, ast.Constant) and not value.value
-        if is_zero and all(step.action is not Action.SHIFT for step in variation.steps):
+        steps = [*itertools.dropwhile(lambda step: is_zero and step.action is not Action.SHIFT, variation.steps)]
+        if is_zero and not steps:
             return
         cast = ""
         match value:
@@ -166,9 +168,9 @@ class _Epilogue:
         if variation.dtype in ("float16", "bfloat16") and not self._adds and not is_zero:
             cast = f".to(tl.{variation.dtype})"
         current, lines = f"({text(value)})", []
-        if variation.dtype == "int64":
+        if variation.dtype == "int64" and not is_zero:
             current += ".to(tl.int64)"
-        for step in variation.steps:
+        for step in steps:
             if step.is_tensor:
                 lines.append(f"{step.argument} = {self._load_of(step, store)}")
             is_named = isinstance(expression(current), ast.Name)
@@ -181,7 +183,7 @@ class _Epilogue:
                 Action.SHIFT: f"({current} + {operand})".replace("+ -", "- "),
                 Action.LEAK: f"tl.where({current} < 0, {current} * {operand}, {current})",
             }[step.action]
-        if variation.steps and (lines or cast or len(current) > _LONGEST_INLINE // 2):
+        if steps and (lines or cast or len(current) > _LONGEST_INLINE // 2):
             lines.append(f"{name} = {current}")
             current = name
         swap(store.call, store.value, expression(current + cast))
