@@ -63,7 +63,7 @@ class LaunchProblem(Answers):
         self.kernel, self._hardware = original.executable(launch), hardware_of(launch.kernel.options, original.target)
         self.original, self._seconds = (self.kernel.module.fingerprint, launch.arguments), original.deadline.seconds
         self.lines = {line for file, line in source_lines(launch.kernel.ir) if file == CANDIDATE_FILE}
-        self._is_magnified = any(buffer.scale > 1 for buffer in case.launch.buffers)
+        self._is_magnified = case.is_magnified
         self._has_floats = any("f" in kind.element for op in self.kernel.module.ops for kind in op.types)
         memory = Simulation(original, original.deadline).replay(self._call, self.inputs)
         self._require_written(self._call.outputs, memory)
@@ -219,7 +219,8 @@ def draw_answers(case: LaunchCase, original: LaunchRecording, rng: np.random.Gen
         raise Unusable(
             f"{failure.reason}: {failure.message}" + f", on line {failure.line}" * bool(failure.line)
         ) from None
-    problem.require_sharp()
+    if not case.is_magnified:  # or much may overflow, and the op's other launches are the sharp ones
+        problem.require_sharp()
     return problem
 
 

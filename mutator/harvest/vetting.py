@@ -59,6 +59,8 @@ class _Vetting:
         case, recording = launch_case(launch, 1, self.read), self.recording
         try:
             problem = draw_answers(case, recording, usual_values(case))
+            if case.is_magnified:
+                problem.require_sharp()
             if problem.error > _MOST_ERROR and all(buffer.scale == 1 for buffer in launch.buffers):
                 raise Unusable(f"its tolerance would be {problem.error:.0%} of the size of its results")
             if any(op.name.startswith("tt.atomic") for op in problem.kernel.module.ops):

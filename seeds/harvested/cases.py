@@ -25,6 +25,10 @@ class LaunchCase(Case):
     def outputs(self) -> list[SavedBuffer]:
         return [buffer for buffer in self.launch.buffers if buffer.role is not Role.INPUT]
 
+    @property
+    def is_magnified(self) -> bool:
+        return any(buffer.scale > 1 for buffer in self.launch.buffers)
+
     def __str__(self) -> str:
         return f"{f'launch {self.number}' if self.number else 'the timed launch'}: {describe_launch(self.launch)}"
 
