@@ -58,6 +58,19 @@ class _Spelling(ast.NodeTransformer):
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
         return node
 
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        """A grid keeps its brackets, as in `kernel[(n,)]`."""
+        self.generic_visit(node)
+        items = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
+        is_type = isinstance(node.value, ast.Name) and node.value.id == "tuple"
+        if (
+            items
+            and not is_type
+            and not any(isinstance(item, ast.Slice) or ast.unparse(item) == "None" for item in items)
+        ):
+            node.slice = ast.Name(ast.unparse(node.slice))
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         divides = isinstance(node.left, ast.BinOp) and isinstance(node.left.op, ast.Mod | ast.FloorDiv)

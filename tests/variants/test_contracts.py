@@ -137,6 +137,7 @@ def test_a_header_with_a_bad_variation_is_refused(tmp_path, change, complaint):
 def test_printing_keeps_the_code_and_its_comments():
     for source in [*(load_op(name).source for name in OPS), *(path.read_text() for path in REPAIRS[::4])]:
         printed = printing.unparse(printing.parse(source))
+        assert ",](" not in printed
         assert ast.dump(ast.parse(printed)) == ast.dump(ast.parse(source))
         assert re.findall(r"^ *# .*", printed, re.MULTILINE) == re.findall(r"^ *# .*", source, re.MULTILINE)
 

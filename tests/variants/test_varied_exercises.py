@@ -52,13 +52,14 @@ def test_a_file_is_graded_by_its_variant_in_its_folder_and_away_from_it(pool, tm
 def test_right_repairs_in_other_styles_pass_on_variants():
     candidates = []
     for name in ("relu/clamped_indices", "softmax_row/online", "transpose/by_division", "softplus/log1p"):
-        op, rng, made = load_op(name.partition("/")[0]), random.Random(name), []
-        for variant in itertools.islice(variants_of(op, rng), 8):
+        op, rng = load_op(name.partition("/")[0]), random.Random(name)
+        for variant in itertools.islice(variants_of(op, rng), 40):
             with contextlib.suppress(Inapplicable):
                 code = adapted(source_of(name), op, variant.variation, rng, restyled=False)
-                made.append(api.Candidate(code.encode(), variant, api.Task.DEBUG))
-        candidates.append(made[0])
-    assert [verdict.message for verdict in api.grade_all(candidates, CPU) if not verdict.correct] == []
+                candidates.append(api.Candidate(code.encode(), variant, api.Task.DEBUG))
+                break
+    verdicts = api.grade_all(candidates, CPU)
+    assert [verdict.verdict for verdict in verdicts] == ["pass"] * 4, verdicts
 
 
 @pytest.mark.campaign
