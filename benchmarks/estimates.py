@@ -3,8 +3,10 @@
 python benchmarks/estimates.py time OUT [--seed N]      on a GPU: times the kernels, and keeps their profiles
 python benchmarks/estimates.py errors FILE [--card CARD]   with no card, each family by a fit that has not seen it
 python benchmarks/estimates.py fit FILE CARD            writes the constants that fit all of them
+python benchmarks/estimates.py cost                     what an estimate adds to a warm verdict
 """
 
+import itertools
 import lzma
 import pickle
 import random
@@ -22,14 +24,16 @@ from triton_mutate.base.storage import write_document
 from triton_mutate.grader.card import Card, Constants, Spread, read_card
 from triton_mutate.grader.estimate.fit import Timed, fit
 from triton_mutate.grader.estimate.ratio import compare
-from triton_mutate.grader.settings import Settings
-from triton_mutate.grader.verdict import Estimate
+from triton_mutate.grader.formats.candidate import Candidate
+from triton_mutate.grader.grade import Grader
+from triton_mutate.grader.settings import Device, Settings
+from triton_mutate.grader.verdict import Estimate, Task
 from triton_mutate.mutator.calibration import timing
 from triton_mutate.mutator.calibration.retuning import retuned
 from triton_mutate.mutator.calibration.timing import Kernel
 from triton_mutate.mutator.exercises.proof import LEAST_SLOWDOWN
 from triton_mutate.mutator.faults import all_faults
-from triton_mutate.seeds import load_op, op_names
+from triton_mutate.seeds import Op, load_op, op_names
 
 OTHER_STYLE = "other style"
 Rows = list[tuple[Kernel, Timed]]
@@ -133,6 +137,25 @@ def errors(file, card) -> None:
 def fit_all(files, card) -> None:
     found = [read(file) for file in files]
     write_document(card, fit([timed for _, rows in found for _, timed in rows], found[0][0]))
+
+
+@main.command()
+def cost() -> None:
+    """Each verdict is on the seed under a new name, so that nothing of it has been compiled."""
+    rows, names = [], itertools.count()
+    with Grader(Settings(Device.CPU, estimate=False)) as plain, Grader(Settings(Device.CPU, estimate=True)) as asked:
+        for op in map(load_op, ("vector_add", "softmax_row", "matmul_2d")):
+
+            def seconds(grader: Grader, op: Op = op) -> float:
+                source, start = op.source.replace("_kernel", f"_kernel{next(names)}"), time.perf_counter()
+                assert bool(grader.grade(Candidate(source.encode(), op, Task.DEBUG)).verdict.estimate) == (
+                    grader is asked
+                )
+                return time.perf_counter() - start
+
+            without, with_one = np.median([(seconds(plain), seconds(asked)) for _ in range(4)][1:], axis=0).tolist()
+            rows.append((op.name, without, with_one, with_one - without))
+    table(["Op", "Verdict, s", "With an estimate", "Added"], rows)
 
 
 if __name__ == "__main__":

@@ -15,4 +15,6 @@ python benchmarks/hardware_check.py seeds
 python benchmarks/hardware_check.py exercises "$exercises"
 python benchmarks/seed_speed.py
 python benchmarks/timing_noise.py
+python benchmarks/estimates.py time "$exercises/timed.xz" --seed 2 --versions 3 --styled 2
+python benchmarks/estimates.py errors "$exercises/timed.xz" --card grader/estimate/h100.json
 python benchmarks/gpu_grading.py --detection "$@"

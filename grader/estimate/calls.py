@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from triton_mutate.base.views import ITEM_SIZES, Argument, Descriptor, View
-from triton_mutate.capture.trace import Call, Copy, Data, Fill, Launch, Step, Sum, describe_configs, views
+from triton_mutate.capture.trace import Call, Copy, Data, Fill, Launch, Sum, describe_configs
 from triton_mutate.grader.checks.host_steps import run_host_step
 from triton_mutate.grader.checks.lazy_memory import History, LazyTensor
 from triton_mutate.grader.checks.simulation import Simulation, allocate
@@ -27,7 +27,7 @@ from triton_mutate.simulator.observer import MemoryAccess, Observer
 from triton_mutate.simulator.views import input_allocation
 
 _INDEX_DTYPES = ("bool", "int16", "int32", "int64", "uint16", "uint32", "uint64")
-_MOST_INDICES = 2**20  # that a host step or a launch is carried out whole for
+_MOST_BYTES = 2**23  # of integers, that a host step is carried out for
 
 
 def profile_cases(recording: Recording, cases: Sequence[Case], deadline: Deadline) -> Shapes:
@@ -105,8 +105,9 @@ def _count_call(simulation: Simulation, case: Case, inputs: dict[int, History], 
     found = {}
     for number, step in enumerate(call.steps):
         if not isinstance(step, Launch):
-            if _makes_indices(step):
-                for view in [*views(step)][1:]:
+            sources = [step.source] if isinstance(step, Copy | Sum) else []
+            if all(view.dtype in _INDEX_DTYPES and view.end <= _MOST_BYTES for view in (step.target, *sources)):
+                for view in sources:
                     indices.fill(memory[view.buffer], np.arange(view.end // ITEM_SIZES[view.dtype]))
                 run_host_step(step, memory)
         elif 0 not in step.grid:
@@ -115,10 +116,6 @@ def _count_call(simulation: Simulation, case: Case, inputs: dict[int, History], 
                 found[number] = count_launch(simulation.executable(step), step.grid, memory.index, run, options)
             found[number].extents = extents_of(step.arguments)
     return found
-
-
-def _makes_indices(step: Step) -> bool:
-    return all(view.dtype in _INDEX_DTYPES and view.end <= 8 * _MOST_INDICES for view in views(step))
 
 
 def _profiles(recording: Recording, call: Call, counts: dict[int, Counts]) -> list[Profile]:
