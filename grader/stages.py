@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from triton_mutate.base import debug_log
 from triton_mutate.capture.trace import describe_configs
 from triton_mutate.grader.card import card_for
 from triton_mutate.grader.checks import recompiles
@@ -121,6 +122,9 @@ class Stages:
             return replace(verdict, estimate=self._estimate(self._settings)) if is_wanted else verdict
         except Stop as stop:
             return replace(verdict, message=f"{verdict.message}; there is no estimate, since {stop.message}")
+        except (ArithmeticError, LookupError, ValueError) as error:
+            why = f"there is no estimate, since the model failed; {debug_log.keep(error)}"
+            return replace(verdict, message=f"{verdict.message}; {why}")
 
     def _estimate(self, settings: Settings) -> Estimate:
         cases, target, seed = self._timing_cases, self._recording.target, self._seed()

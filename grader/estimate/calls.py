@@ -57,7 +57,7 @@ def profile_cases(recording: Recording, cases: Sequence[Case], deadline: Deadlin
         traces = recording.traces(case)
         while recording.find_over_limit([one for trace in traces for one in trace.calls[1].launches], Depth.BINARY):
             traces = recording.traces(case)
-        found = [_profiles(recording, trace.calls[1], counts_of(case, trace.calls[1])) for trace in traces]
+        found = [_profiles(recording, trace.calls[1], counts_of(case, trace.calls[1]), deadline) for trace in traces]
         shapes.append(
             [Steps(describe_configs(trace.configs), steps) for trace, steps in zip(traces, found, strict=True)]
         )
@@ -118,9 +118,10 @@ def _count_call(simulation: Simulation, case: Case, inputs: dict[int, History], 
     return found
 
 
-def _profiles(recording: Recording, call: Call, counts: dict[int, Counts]) -> list[Profile]:
+def _profiles(recording: Recording, call: Call, counts: dict[int, Counts], deadline: Deadline) -> list[Profile]:
     profiles: list[Profile] = []
     for number, step in enumerate(call.steps):
+        deadline.check("the estimate")
         if number in counts and isinstance(step, Launch):
             built, code = recording.build(step, Depth.BINARY), recording.disassembly(step)
             binary = Binary(step.kernel.options, built.shared_memory, code.sass, code.usage)

@@ -20,12 +20,7 @@ _PER_PROGRAM = _NAMES[_NAMES.index("instructions") : _NAMES.index("read_bytes")]
 _WAITS = [
     name for name in _PER_PROGRAM if name.endswith("waits") or name in ("barriers", "fences", "stalls", "branches")
 ]
-_BYTES = [name for name in _PER_PROGRAM if name.endswith("bytes")] + [
-    "lines",
-    "fresh_lines",
-    "stored_lines",
-    "atomic_sectors",
-]
+_BYTES = [name for name in _PER_PROGRAM if name.endswith(("bytes", "lines", "sectors"))]
 _VERBS = {Use.READ: "load", Use.WRITE: "store", Use.ATOMIC: "atomic"}
 
 

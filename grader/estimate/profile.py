@@ -104,7 +104,7 @@ def footprint(accesses: list[Traffic], counts: Counts) -> float:
 
 def queue_of(traffic: Traffic, counts: Counts) -> float:
     """How many of its updates reach one slice of L2."""
-    return _updates(traffic) * counts.programs / math.ceil(counts.extents.get(traffic.buffer, 1) / _SLICE_BYTES)
+    return _updates(traffic) * counts.programs / math.ceil((counts.extents.get(traffic.buffer) or 1) / _SLICE_BYTES)
 
 
 def _updates(traffic: Traffic) -> float:
