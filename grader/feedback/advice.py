@@ -114,8 +114,10 @@ class _Experiments:
         if dtype in ("float16", "bfloat16") and self._cures(self._case.changed({"dtype": "float32"})):
             yield Advice(Cause.PRECISION, f"It is right on such inputs in float32, and wrong in {dtype}")
         elif self._failure.reason is Reason.IMPRECISE:
-            for op, what in (found for module in self._modules for found in _losses(module)):
-                yield Advice(Cause.PRECISION, f"Line {op.line} {what}, which has fewer digits than float32")
+            # All of them, since a contract may ask for one.
+            losses = sorted({(op.line, what) for module in self._modules for op, what in _losses(module)})[:4]
+            if said := " and ".join(f"line {line} {what}" for line, what in losses):
+                yield Advice(Cause.PRECISION, f"L{said[1:]}, which has fewer digits than float32")
 
     def _edges(self) -> Iterator[Advice]:
         """Sizes become distinct and several tiles long, so that no other kind of fault hides by chance."""
