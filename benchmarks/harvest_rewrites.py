@@ -74,7 +74,12 @@ class OtherLoops(ast.NodeTransformer):
             return node
         bounds = [f"({ast.unparse(argument)})" for argument in node.iter.args]
         start, end, step = ["0", *bounds, "1"] if len(bounds) == 1 else [*bounds, "1"][:3]
-        if "-" in step or len(bounds) > 3 or any(keyword.arg == "step" for keyword in node.iter.keywords):
+        if (
+            ast.unparse(node.target) == "_"
+            or "-" in step
+            or len(bounds) > 3
+            or any(keyword.arg == "step" for keyword in node.iter.keywords)
+        ):
             return node
         trip, trips = f"_trip{node.lineno}", f"_trips{node.lineno}"
         index = f"{trips} - 1 - {trip}" if only_adds(node) else trip

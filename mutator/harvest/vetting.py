@@ -1,5 +1,7 @@
 """Makes an op of a kernel's sightings: the few launches that show the most, on values that its oracle can judge."""
 
+import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +24,8 @@ from triton_mutate.mutator.harvest.traits import worth
 from triton_mutate.seeds import Op
 from triton_mutate.seeds.harvested.cases import LaunchCase, launch_case, spec_of
 from triton_mutate.seeds.harvested.folder import (
+    CHECKED_BYTES,
+    CHECKED_PROGRAMS,
     VERSION,
     Drawing,
     FixedLaunch,
@@ -55,25 +59,31 @@ class _Vetting:
     refusals: list[Stop] = field(default_factory=list)
 
     def take(self, launch: FixedLaunch) -> bool:
-        """Keep a launch if the original is clean on it, gives a sharp answer, and gives that in another order too."""
-        case, recording = launch_case(launch, 1, self.read), self.recording
         try:
-            problem = draw_answers(case, recording, usual_values(case))
-            if case.is_magnified:
-                problem.require_sharp()
-            if problem.error > _MOST_ERROR and all(buffer.scale == 1 for buffer in launch.buffers):
-                raise Unusable(f"its tolerance would be {problem.error:.0%} of the size of its results")
-            if any(op.name.startswith("tt.atomic") for op in problem.kernel.module.ops):
-                self._repeat(case, problem)
-            compiled = recording.launch(case)
-            resources.assemble_inline_ptx(recording, [case])
-            if resources.may_not_fit(recording, compiled) and recording.find_over_limit([compiled]):
-                raise Unusable(f"it does not fit {recording.target.name}")
+            self.kept.append((launch, self._judged(launch)))
         except Stop as stop:
             self.refusals.append(stop)
             return False
-        self.kept.append((launch, problem))
         return True
+
+    def _judged(self, launch: FixedLaunch) -> LaunchProblem:
+        """Raises `Stop` unless the original is clean on it, gives a sharp answer, and gives that in any order."""
+        case = launch_case(launch, 1, self.read)
+        problem = draw_answers(case, self.recording, usual_values(case))
+        if case.is_magnified:
+            problem.require_sharp()
+        if problem.error > _MOST_ERROR and all(buffer.scale == 1 for buffer in launch.buffers):
+            raise Unusable(f"its tolerance would be {problem.error:.0%} of the size of its results")
+        if any(op.name.startswith("tt.atomic") for op in problem.kernel.module.ops):
+            self._repeat(case, problem)
+        self._require_fit(case)
+        return problem
+
+    def _require_fit(self, case: LaunchCase) -> None:
+        recording, launch = self.recording, self.recording.launch(case)
+        resources.assemble_inline_ptx(recording, [case])
+        if resources.may_not_fit(recording, launch) and recording.find_over_limit([launch]):
+            raise Unusable(f"it does not fit {recording.target.name}")
 
     def _repeat(self, case: LaunchCase, problem: LaunchProblem) -> None:
         simulation, call = Simulation(self.recording, self.recording.deadline), self.recording.traces(case)[0].calls[0]
@@ -131,16 +141,19 @@ class _Vetting:
             return replace(buffer, scale=scale)
         return buffer
 
-    def timing(self, first_seen: FixedLaunch | None) -> FixedLaunch:
-        """The launch as it was first seen, if that compiles and fits. Or else the largest one."""
+    def timing(self, first_seen: FixedLaunch | None) -> tuple[FixedLaunch, float]:
+        """The launch as it was first seen, or else the largest one; and its error, if it can be simulated.
+
+        A GPU compares its outputs with the original's, so they must not be mere rounding.
+        """
         if first_seen:
-            try:
-                launch = self.recording.launch(launch_case(first_seen, 0, self.read))
-                if not (resources.may_not_fit(self.recording, launch) and self.recording.find_over_limit([launch])):
-                    return replace(first_seen, buffers=tuple(map(self._in_its_role, first_seen.buffers)))
-            except Stop:
-                pass
-        return max((launch for launch, _ in self.kept), key=lambda launch: launch.nbytes)
+            launch = replace(first_seen, buffers=tuple(map(self._in_its_role, first_seen.buffers)))
+            with contextlib.suppress(Stop):
+                if launch.nbytes <= CHECKED_BYTES and math.prod(launch.call.grid) <= CHECKED_PROGRAMS:
+                    return launch, self._judged(launch).error
+                self._require_fit(launch_case(launch, 0, self.read))
+                return launch, 0.0
+        return max((launch for launch, _ in self.kept), key=lambda launch: launch.nbytes), 0.0
 
     def _in_its_role(self, buffer: SavedBuffer) -> SavedBuffer:
         """Nothing watched the timed launch, so the others tell better whether an output needs values to begin with."""
@@ -173,8 +186,8 @@ def vet(known: Known, origin: Origin, source: str, read: Callable[[str], bytes],
         if not vetting.kept:
             raise LeftOut(vetting.refusals[0].message)
         vetting.take_other_values()
-        timing = vetting.timing(known.first_seen)
+        timing, timed_error = vetting.timing(known.first_seen)
     launches = tuple(launch for launch, _ in vetting.kept)
     usual = [problem.error for launch, problem in vetting.kept if all(buffer.scale == 1 for buffer in launch.buffers)]
     jumps = any(may_jump(problem.kernel.module) for _, problem in vetting.kept)
-    return replace(draft, launches=launches, timing=timing, leeway=Leeway(max(usual), _OUTLIERS * jumps))
+    return replace(draft, launches=launches, timing=timing, leeway=Leeway(max(*usual, timed_error), _OUTLIERS * jumps))
