@@ -19,7 +19,7 @@ _OP_OVERHEAD = 2**12  # what an op costs the simulator before its first lane, in
 
 
 class Traits(Observer):
-    """Lines that ran, comparisons that went either way, divisions that mattered and loops that went round."""
+    """Lines that ran, comparisons that went either way, arithmetic that mattered and loops that went round."""
 
     def __init__(self, launch: LiveLaunch) -> None:
         self._launch = launch
@@ -38,7 +38,7 @@ class Traits(Observer):
 
     @staticmethod
     def watches(op: Operation) -> bool:
-        return op.name in _WATCHED
+        return op.name in _WATCHED or (op.name == "arith.muli" and not op.types[-1].shape)  # such as a tile's offset
 
     def after_op(self, op: Operation, frame: Frame, operands: Sequence[Value], results: Sequence[Value]) -> None:
         if op.name == "scf.for":
