@@ -104,6 +104,7 @@ class Spread(msgspec.Struct, frozen=True):
     """How far the log of a ratio may be out: at least, and for each limit when it alone decides one side."""
 
     least: Positive = 0.04
+    distance: Positive = 0.1  # for each factor of e between the two sides
     dram: Positive = 0.1
     l2: Positive = 0.3
     compute: Positive = 0.3

@@ -95,29 +95,30 @@ class Timings:
 def fit(timed: Sequence[Timed], start: Card) -> Card:
     """The ranges come from the errors on each family under constants that were fitted without it."""
     families = sorted({one.family for one in timed})
-    errors, shares = [], []
+    errors, ratios, shares = [], [], []
     for family in families:
         others = [one for one in timed if one.family != family]
         card = Timings(others or timed).fit_constants(start)
         left_out = Timings([one for one in timed if one.family == family])
-        errors.append(abs(left_out.errors(card)[0]))
+        errors.append(left_out.errors(card)[0])
+        ratios.append(errors[-1] + left_out.log_ratios)
         shares.append(left_out.shares(card))
     ours, theirs = (
         {name: np.concatenate([one[name] for one in side]) for name in LIMITS} for side in zip(*shares, strict=True)
     )
-    spread = _fit_spread(np.concatenate(errors), ours, theirs, start.spread)
+    spread = _fit_spread(abs(np.concatenate(errors)), ours, theirs, np.concatenate(ratios), start.spread)
     return msgspec.structs.replace(Timings(timed).fit_constants(start), spread=spread, kernels=len(timed))
 
 
-def _fit_spread(errors: np.ndarray, ours: Shares, theirs: Shares, spread: Spread) -> Spread:
+def _fit_spread(errors: np.ndarray, ours: Shares, theirs: Shares, log_ratios: np.ndarray, spread: Spread) -> Spread:
     """The narrowest ranges, by the quantile loss, that hold the wanted share of the errors."""
     start = _logs(spread)
 
     def loss(logs: np.ndarray) -> float:
-        beyond = errors - half_width(ours, theirs, _of_logs(Spread, logs))
+        beyond = errors - half_width(ours, theirs, log_ratios, _of_logs(Spread, logs))
         return np.maximum(COVERAGE * beyond, (COVERAGE - 1) * beyond).sum() + _PULL * ((logs - start) ** 2).sum()
 
-    found = minimize(loss, start, method="Powell", bounds=[(-5, 1.5)] * len(start), options={"ftol": 1e-3})
+    found = minimize(loss, start, method="Powell", bounds=[(-5, 0)] * len(start), options={"ftol": 1e-3})
     return _of_logs(Spread, found.x)
 
 

@@ -137,15 +137,15 @@ def time_of(work: Work, card: Card, resident: Number = None) -> Time:
 
     part = (running + ramp) / sheet.cycles_per_us / us
     shares = {name: part * (limit / running) ** (1 + costs.sharpness) for name, limit in cycles.items()}
+    # The units also take their part of the time that a program spends alone.
     by_tensor, by_memory = ((unit / (busy + 1e-9)) ** (1 + costs.pipe_sharpness) for unit in (tensor, memory_pipe))
     by_spills = by_memory * spills / (memory_pipe + 1e-9)
-    waiting_for_spills = shares["latency"] * spill_waits / (waits + own)
-    shares["tensor"], shares["spills"] = (
-        shares["compute"] * by_tensor,
-        shares["compute"] * by_spills + waiting_for_spills,
-    )
-    shares["compute"] = shares["compute"] * (1 - by_tensor - by_spills)
-    shares["latency"] = shares["latency"] - waiting_for_spills
+    crowded, lone = shares["compute"], shares["latency"] / alone
+    own_tensor = np.minimum(tensor, own)
+    shares["tensor"] = crowded * by_tensor + lone * own_tensor
+    shares["spills"] = crowded * by_spills + lone * spill_waits
+    shares["compute"] = crowded * (1 - by_tensor - by_spills) + lone * (own - own_tensor)
+    shares["latency"] = lone * (alone - own - spill_waits)
     return Time(us, shares | {"launch": 1 - part})
 
 

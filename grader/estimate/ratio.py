@@ -15,7 +15,7 @@ from triton_mutate.grader.estimate.work import Number, Profile, Shapes
 from triton_mutate.grader.sandbox.protocol import CANDIDATE_FILE
 from triton_mutate.grader.verdict import Estimate, Hazard, ShapeTiming, Slowdown
 
-LIMITS = tuple(name for name in Spread.__struct_fields__ if name not in ("least", "shared_error"))
+LIMITS = tuple(name for name in Spread.__struct_fields__ if name not in ("least", "distance", "shared_error"))
 LEAST_COST = 0.03  # the share of the time that is worth a word
 _MOST_REASONS = 4
 _UNCALIBRATED = 2.0  # times as wide a range
@@ -61,19 +61,19 @@ def total_time(profiles: Sequence[Profile], card: Card) -> Time:
     return Time(us, {name: float(sum(time.shares[name] * time.us for time in times)) / us for name in LIMITS})
 
 
-def half_width(ours: Mapping[str, Number], theirs: Mapping[str, Number], spread: Spread) -> Number:
-    """Of the range, as a log. An error in a limit that decides both sides alike mostly cancels."""
+def half_width(ours: Mapping[str, Number], theirs: Mapping[str, Number], log_ratio: Number, spread: Spread) -> Number:
+    """Of the range, as a log. An error in a limit that decides both sides alike partly cancels."""
     variance = sum(
         getattr(spread, name) ** 2
         * ((ours[name] - theirs[name]) ** 2 + spread.shared_error**2 * ours[name] * theirs[name])
         for name in LIMITS
     )
-    return np.sqrt(spread.least**2 + variance)
+    return np.sqrt(spread.least**2 + (spread.distance * log_ratio) ** 2 + variance)
 
 
-def range_factor(ours: Mapping[str, float], theirs: Mapping[str, float], card: Card) -> float:
+def range_factor(ours: Mapping[str, float], theirs: Mapping[str, float], card: Card, ratio: float = 1) -> float:
     """From an estimate to either end of its range."""
-    return math.exp(half_width(ours, theirs, card.spread) * (1 if card.kernels else _UNCALIBRATED))
+    return math.exp(half_width(ours, theirs, math.log(ratio), card.spread) * (1 if card.kernels else _UNCALIBRATED))
 
 
 def compare(cases: Sequence[str], candidate: Shapes, seed: Shapes, card: Card) -> Estimate:
@@ -84,7 +84,7 @@ def compare(cases: Sequence[str], candidate: Shapes, seed: Shapes, card: Card) -
     )
     ratio = statistics.geometric_mean(one.us / other.us for one, other in zip(ours.times, theirs.times, strict=True))
     shares = ours.shares
-    factor = range_factor(shares, theirs.shares, card)
+    factor = range_factor(shares, theirs.shares, card, ratio)
     roofline = statistics.geometric_mean(
         time.us / max(min(roofline_us(one, card), roofline_us(other, card)), 1e-3)
         for time, one, other in zip(ours.times, ours.steps, theirs.steps, strict=True)
