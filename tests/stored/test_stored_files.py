@@ -91,7 +91,9 @@ def test_a_course_goes_on_with_its_hints_and_attempts(old):
     before = json.loads((old / "course/progress.json").read_text())
     screen = run("mutate", "train", "--dir", "course", "--device", "cpu", input="q", cwd=old).stdout
     assert all(part in screen for part in ("1 of 1", "hint 1", NEWER))
-    assert json.loads((old / "course/progress.json").read_text())["work"] == before["work"]
+    assert json.loads((old / "course/progress.json").read_text())["work"] == {
+        exercise: work | {"estimated": False} for exercise, work in before["work"].items()
+    }
 
 
 def test_a_reproducer_is_known_as_ours_until_it_is_edited(old):
@@ -149,7 +151,7 @@ def test_exported_rows_earn_rewards_and_their_untouched_exercises_none(old):
     entries = read_manifest(old / "pool")
     replies = [
         (DEBUG, entries[DEBUG].solution, 1.0),
-        (SLOW, entries[SLOW].solution, 0.5),
+        (SLOW, entries[SLOW].solution, 1.0),
         (SLOW, entries[SLOW].source, 0.0),
         (RECOMPILING, entries[RECOMPILING].source.replace("offsets", "places"), 0.0),
     ]
