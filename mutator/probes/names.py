@@ -3,7 +3,8 @@
 import re
 
 _NO_SIZE = re.compile(
-    r"(^|_)(axis|axes|seed|index|idx|diagonal|correction|ord|mode|bits|warps|stages|rank|world_size|version|id|strides?|cu_seqlens|offsets)($|_)",
+    r"(^|_)(axis|axes|seed|index|idx|diagonal|correction|ord|mode|bits|warps|stages|rank|world_size|version|id|strides?|cu_seqlens|offsets)($|_)"
+    r"|(^|_)(scale|normalizer|eps|alpha|beta|temperature|softcap)($|_)",  # which may happen to be whole
     re.IGNORECASE,
 )
 _AXIS = re.compile(r"(keep|start_|end_|reduce_)?dims?\d?", re.IGNORECASE)
