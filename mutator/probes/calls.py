@@ -49,10 +49,10 @@ class VariedCall:
     `loss_scale`, `weights` and `tuned`, which has a module and the index of a config for its autotuners.
 
     Equal sizes are taken for one size. If `loose`, that is only so where they are the same axis, counted from the last.
-    The last axes of the tensors that are `apart` are a size of their own.
+    The axes that are `apart`, by their tensors' names and their numbers, are a size of their own.
     """
 
-    def __init__(self, call: Call, loose: bool = False, apart: Collection[str] = ()) -> None:
+    def __init__(self, call: Call, loose: bool = False, apart: Collection[tuple[str, int]] = ()) -> None:
         self.call, self._loose, self._apart = call, loose, apart
         self._indices: dict[Any, int] = {}
         self.has_backward = True
@@ -67,7 +67,7 @@ class VariedCall:
         if size == 1:
             is_batch = axis == 0 and rank > 1 and rank == max(len(other.shape) for other in self.tensors.values())
             return "batch" if is_batch else None
-        if spec.name in self._apart and axis == rank - 1:
+        if (spec.name, axis) in self._apart:
             return size, "apart"
         return (size, axis - rank) if self._loose else size
 
@@ -250,15 +250,34 @@ class VariedCall:
         specs = [spec for spec in self.tensors.values() if len(spec.shape) > 1]
         for spec in specs:
             width = spec.shape[-1]
-            squares = {other.name for other in specs if other.shape[-2:] == (width, width)}
-            if spec.name in squares or sum(other.shape[-1] == width for other in specs) < 3:
+            squares = [other for other in specs if other.shape[-2:] == (width, width)]
+            if spec in squares or sum(other.shape[-1] == width for other in specs) < 3:
                 continue
-            split = VariedCall(self.call, apart={spec.name, *squares})
-            split.has_backward = self.has_backward
-            first, second = (split._indices.get(key) for key in (width, (width, "apart")))
-            if first is not None and second is not None:
-                case = split.domain.uneven(split.domain.reduced(split.domain.anchor, SMALL_WORK))
+            if found := self._split(width, {(other.name, len(other.shape) - 1) for other in (spec, *squares)}):
+                split, case, first, second = found
                 yield split, case, case.resized(first, case.sizes[second]).resized(second, case.sizes[first])
+
+    def groupings(self) -> Iterator[tuple["VariedCall", Case, int]]:
+        """Guesses that the first tensor, or the later ones, may have twice the others' heads. Each gives that count.
+
+        Only the first that runs is right: in those after it, a tensor is larger than the code takes it to be.
+        """
+        specs = list(self.tensors.values())
+        for heads in reversed(specs[0].shape[1:-1]):
+            holders = [(spec.name, spec.shape.index(heads)) for spec in specs if heads in spec.shape]
+            for doubled in (holders[:1], holders[3:], holders[2:], holders[1:]) if len(holders) > 2 else ():
+                if found := self._split(heads, doubled):
+                    split, case, first, second = found
+                    yield split, case.resized(second, 2 * case.sizes[first]), 2 * case.sizes[first]
+
+    def _split(self, size: int, apart: Collection[tuple[str, int]]) -> tuple["VariedCall", Case, int, int] | None:
+        """With an uneven case, and the places in it of the size that stays and of the one that goes apart."""
+        split = VariedCall(self.call, apart=apart)
+        split.has_backward = self.has_backward
+        first, second = (split._indices.get(key) for key in (size, (size, "apart")))
+        if first is None or second is None:
+            return None
+        return split, split.domain.uneven(split.domain.reduced(split.domain.anchor, SMALL_WORK)), first, second
 
     def other_flags(self) -> Iterator[dict[Any, Any]]:
         yield from ({"flip": path} for path, leaf in self._leaves.items() if type(leaf) is bool)

@@ -69,7 +69,7 @@ _FORMULA = (
 )
 _PLANS: dict[Kind, Sequence[tuple[str, int]]] = {
     Kind.INT32_OVERFLOW: (("far", 2),),
-    Kind.WRONG_DIMENSION: (("uneven", 2), ("split", 8), *_USUAL[1:]),
+    Kind.WRONG_DIMENSION: (("uneven", 2), ("split", 8), ("groups", 8), *_USUAL[1:]),
     **dict.fromkeys((Kind.LOW_PRECISION, Kind.NARROWING_CAST, Kind.TF32), _PRECISION),
     **dict.fromkeys((Kind.STRIDE_ASSUMPTION, Kind.MISSING_CONTIGUOUS, Kind.FALSE_PROMISE), _STRIDES),
     **dict.fromkeys((Kind.WRONG_FORMULA, Kind.UNSTABLE_MATHS), _FORMULA),
@@ -91,6 +91,7 @@ class Candidate(abc.ABC):
     input: str
     fault = ""  # that stops the original on it
     needs: "Candidate | None" = None  # to be clean too, or this one is no input that the code means to take
+    rivals: "Sequence[Candidate]" = ()  # nor is it if one of these is clean
     is_steady = True  # its result does not depend on the GPU's random numbers
     is_far = False  # it has rows that lie gigabytes apart, which only a mutant of an offset's width may be given
 
@@ -107,7 +108,7 @@ class Candidate(abc.ABC):
     @cached_property
     def original(self) -> Run | None:
         """With no mutant. None unless that is clean."""
-        if self.needs and not self.needs.original:
+        if (self.needs and not self.needs.original) or any(rival.original for rival in self.rivals):
             return None
         if self.is_far:
             gc.collect()
@@ -143,6 +144,7 @@ class _TestCandidate(Candidate):
 
 class _CallCandidate(Candidate):
     is_test = False
+    output_side = 0  # that its first output must have, or the code has ignored a part of the input
 
     def __init__(self, runner: Runner, assumptions: Sequence[str], call: VariedCall, case: Case) -> None:
         self._log, self._assumptions, self._call, self._case = runner.log, assumptions, call, case
@@ -165,6 +167,8 @@ class _CallCandidate(Candidate):
             done = self._execute()
         self._expected, self._rounding = done.results, rounding_of(self._program, sighting.has_products)
         if any(values.dtype.kind == "f" and np.isnan(values).any() for values in done.results.values()):
+            return None
+        if self.output_side and self.output_side not in np.shape(done.results.get("out[0]", 0)):
             return None
         if has_passed(done) and any(map(self._case.settings.get, _IMMATERIAL)):
             usual = execute(self._call.call, self._call.program(self._case.changed(_IMMATERIAL)), self._log)
@@ -282,6 +286,10 @@ class Candidates:
             for ways in ((one, other), (other, one)):
                 subject.inputs["split"].append(candidate := make(split, ways[0]))
                 candidate.needs = make(split, ways[1])
+        for split, grouped, heads in call.groupings():
+            candidate = make(split, grouped)
+            candidate.output_side, candidate.rivals = heads, tuple(subject.inputs["groups"])
+            subject.inputs["groups"].append(candidate)
         loose = VariedCall(call.call, loose=True)
         loose.has_backward = call.has_backward
         if len(loose.domain.sizes) > len(domain.sizes):
