@@ -256,7 +256,8 @@ def test_a_slow_exercise_earns_nothing_in_disguise_but_a_change_that_is_right_ea
     _, _, speed = exercises
     disguised = speed.source.replace("relu_kernel", "fast").replace("    return out", "    pass\n    return out")
     truth = str(GroundTruth.of(speed, load_op("relu")))
-    assert rewards.trl_reward([disguised, speed.solution], [truth] * 2) == [0.0, 0.5]
+    changed = speed.solution.replace("BLOCK_SIZE=1024", "BLOCK_SIZE=2048")
+    assert rewards.trl_reward([disguised, changed, speed.solution], [truth] * 3) == [0.0, 0.5, 1.0]
 
 
 def test_a_grader_that_cannot_work_raises_but_one_reply_cannot_stop_training(exercises, monkeypatch):
