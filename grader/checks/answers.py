@@ -54,7 +54,7 @@ class Answers(Problem):
             if allocation.written is not None and (
                 (unwritten := ~flags_of(allocation, allocation.written, view).all(-1)).any()
             ):
-                raise Failure(Reason.UNINITIALIZED, f"nothing writes {name} {extent(unwritten)}")
+                raise Failure(Reason.UNINITIALIZED, f"nothing writes {name} {extent(np.atleast_1d(unwritten))}")
 
     @staticmethod
     def _references(expected: Sequence[Expected]) -> list[Reference]:

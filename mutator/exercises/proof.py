@@ -76,7 +76,7 @@ def _reach(source: str, lines: Iterable[int]) -> frozenset[int]:
 @lru_cache(maxsize=16)
 def _branches(source: str) -> list[range]:
     nodes = list(ast.walk(ast.parse(source)))
-    blocks = [[node] for node in nodes if isinstance(node, ast.FunctionDef)]
+    blocks: list[list[ast.stmt]] = [[node] for node in nodes if isinstance(node, ast.FunctionDef)]
     blocks += [
         block for node in nodes if isinstance(node, ast.If) for block in (node.body, node.orelse) if _makes_ops(block)
     ]

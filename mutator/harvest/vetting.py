@@ -97,7 +97,8 @@ class _Vetting:
         """With its values drawn as boldly as they seem to allow, or near those that were seen, or as they were."""
         if self.take(launch):
             return True
-        cure = {NoNumbers: Drawing.POSITIVE, NoChange: Drawing.COARSE}.get(type(self.refusals[-1]))
+        cures: dict[type, Drawing] = {NoNumbers: Drawing.POSITIVE, NoChange: Drawing.COARSE}
+        cure = cures.get(type(self.refusals[-1]))
         others = [_redrawn(launch, floats, Drawing.KEPT) for floats in (Drawing.JITTERED, Drawing.KEPT)]
         others += [_redrawn(launch, cure)] if cure else []
         return any(self.take(other) for number, other in enumerate(others) if other not in (launch, *others[:number]))
