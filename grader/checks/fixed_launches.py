@@ -39,6 +39,7 @@ def check_launches(whole: WholeCases, progress: Callable[[float], None]) -> None
         with about(case, recording.traces(case)[0]):
             _run_on_fresh_values(whole, oracle, case)
         progress(0.4 + 0.4 * done / len(others))
+    _check_timed_launch(whole, oracle, spec)
     resources.assemble_inline_ptx(recording, others)
     for case in others:
         with about(case):
@@ -46,6 +47,22 @@ def check_launches(whole: WholeCases, progress: Callable[[float], None]) -> None
     if others:  # a first stage that is right says nothing of the later ones
         with about(spec.timing[0]):
             recording.build(recording.launch(spec.timing[0]), Depth.RESOURCES)
+
+
+def _check_timed_launch(whole: WholeCases, oracle: Oracle, spec: LaunchSpec) -> None:
+    """It has the library's own sizes, which the others may not reach. A student's copy has no answers to it."""
+    case, recording = spec.timing[0], whole.recording
+    assert isinstance(case, LaunchCase) and isinstance(recording, LaunchRecording)
+    if spec.harvested.has_answers or not case.launch.can_be_checked:
+        return
+    with about(case):
+        (trace,) = recording.traces(case)
+    with oracle.waiting.paused():
+        original = oracle.original()
+        theirs = original.outline(original.traces(case)[0].calls[0])
+    if recording.outline(trace.calls[0]) != theirs:
+        with about(case, trace):
+            _run_on_fresh_values(whole, oracle, case)
 
 
 def _is_original(recording: LaunchRecording, case: LaunchCase, answers: Answers) -> bool:

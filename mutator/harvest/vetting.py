@@ -1,7 +1,6 @@
 """Makes an op of a kernel's sightings: the few launches that show the most, on values that its oracle can judge."""
 
 import contextlib
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,8 +23,6 @@ from triton_mutate.mutator.harvest.traits import worth
 from triton_mutate.seeds import Op
 from triton_mutate.seeds.harvested.cases import LaunchCase, launch_case, spec_of
 from triton_mutate.seeds.harvested.folder import (
-    CHECKED_BYTES,
-    CHECKED_PROGRAMS,
     VERSION,
     Drawing,
     FixedLaunch,
@@ -150,7 +147,7 @@ class _Vetting:
         if first_seen:
             launch = replace(first_seen, buffers=tuple(map(self._in_its_role, first_seen.buffers)))
             with contextlib.suppress(Stop):
-                if launch.nbytes <= CHECKED_BYTES and math.prod(launch.call.grid) <= CHECKED_PROGRAMS:
+                if launch.can_be_checked:
                     return launch, self._judged(launch).error
                 self._require_fit(launch_case(launch, 0, self.read))
                 return launch, 0.0

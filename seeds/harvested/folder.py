@@ -81,6 +81,10 @@ class FixedLaunch(msgspec.Struct, frozen=True):
     def nbytes(self) -> int:
         return sum(buffer.nbytes for buffer in self.buffers)
 
+    @property
+    def can_be_checked(self) -> bool:
+        return self.nbytes <= CHECKED_BYTES and math.prod(self.call.grid) <= CHECKED_PROGRAMS
+
 
 class Origin(msgspec.Struct, frozen=True):
     library: _Line

@@ -98,6 +98,11 @@ def test_right_rewrites_pass(grader, harvested, kernel, rewrite):
     assert verdict.verdict == "pass", verdict.message
 
 
+def test_a_repair_that_is_wrong_only_at_the_librarys_own_sizes_fails(grader, norm):
+    verdict = verdict_of(grader, norm, ("x * scale * w", "x * scale * w * ((row != 63) | (n_cols != 256))"))
+    assert verdict.reason == "wrong_values" and verdict.case.startswith("the timed launch")
+
+
 def test_an_answer_that_is_stored_fails_on_fresh_values(grader, harvested):
     """It is right on any value that the usual draws have, as a table of answers would be."""
     op = find_op(str(harvested[0] / "ops/small_add_rows_kernel"))
