@@ -49,7 +49,7 @@ def test_only_the_seeds_own_work_passes_and_only_a_stored_timing_fails(found):
 @pytest.mark.parametrize(("name", "measured"), [("untouched", 4.61), ("filled", 1.40), ("scattered", 11.4)])
 def test_the_range_holds_what_an_h100_measures(found, name, measured):
     estimate = found[name]["estimate"]
-    assert estimate["low"] < measured < estimate["high"] < 3 * estimate["low"]
+    assert estimate["low"] < measured < estimate["high"] and estimate["ratio"] == pytest.approx(measured, rel=0.1)
     assert (estimate["target"], estimate["calibrated"]) == ("sm_90", True)
 
 
