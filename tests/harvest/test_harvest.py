@@ -98,8 +98,14 @@ def test_right_rewrites_pass(grader, harvested, kernel, rewrite):
     assert verdict.verdict == "pass", verdict.message
 
 
-def test_a_repair_that_is_wrong_only_at_the_librarys_own_sizes_fails(grader, norm):
-    verdict = verdict_of(grader, norm, ("x * scale * w", "x * scale * w * ((row != 63) | (n_cols != 256))"))
+def test_a_repair_that_is_wrong_only_at_the_librarys_own_sizes_fails(grader, norm, tmp_path):
+    file = shutil.copytree(norm.folder, tmp_path / "others") / "op.json"
+    record = json.loads(file.read_text())
+    others = [launch for launch in record["launches"] if launch["call"]["grid"] != record["timing"]["call"]["grid"]]
+    file.write_text(json.dumps(record | {"launches": others}))
+    verdict = verdict_of(
+        grader, find_op(str(file.parent)), ("x * scale * w", "x * scale * w * ((row != 63) | (n_cols != 256))")
+    )
     assert verdict.reason == "wrong_values" and verdict.case.startswith("the timed launch")
 
 
