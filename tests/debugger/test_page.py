@@ -3,10 +3,12 @@
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from support import edited, line_of
 
 from triton_mutate import api
+
+browsing = pytest.importorskip("playwright.sync_api")  # a machine that runs only the GPU's tests may lack it
+expect, sync_playwright = browsing.expect, browsing.sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
