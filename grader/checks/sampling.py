@@ -26,7 +26,7 @@ from triton_mutate.grader.checks.lazy_memory import (
     can_locate,
     distinct,
 )
-from triton_mutate.grader.checks.simulation import Simulation, allocate
+from triton_mutate.grader.checks.simulation import Simulation, blank_memory
 from triton_mutate.ir.dtypes import is_float
 from triton_mutate.ir.memory_effects import Use
 from triton_mutate.ir.module import Operation, walk
@@ -37,7 +37,6 @@ from triton_mutate.simulator.frame import RunOptions
 from triton_mutate.simulator.kernel import Executable
 from triton_mutate.simulator.memory import Allocation
 from triton_mutate.simulator.observer import MemoryAccess, Observer
-from triton_mutate.simulator.views import input_allocation
 
 _LANES_PER_ACCESS = 4096  # an access costs as much as this many more lanes
 _LEAST_ACCESSES = 32  # however large the tiles are
@@ -204,11 +203,7 @@ class Sampler:
         ]
 
     def _memory(self) -> list[Allocation]:
-        inputs = [input_allocation(name, tensor.view, None) for name, tensor in self._inputs.items()]
-        memory = allocate(self._call, inputs, sparse=True)
-        for allocation in memory:
-            allocation.written, allocation.read_only = None, False
-        return memory
+        return blank_memory(self._call, ((name, tensor.view) for name, tensor in self._inputs.items()))
 
     def _programs(self, grid: tuple[int, int, int], corners: bool) -> list[int]:
         (x, y, z), count = grid, math.prod(grid)

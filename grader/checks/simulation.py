@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from triton_mutate.base import limits
 from triton_mutate.base.processes import own_memory
-from triton_mutate.base.views import ITEM_SIZES
+from triton_mutate.base.views import ITEM_SIZES, View
 from triton_mutate.capture.hardware import hardware_of
 from triton_mutate.capture.trace import Call, Launch
 from triton_mutate.grader.checks.host_steps import run_host_step
@@ -23,6 +23,7 @@ from triton_mutate.simulator.coverage import Coverage
 from triton_mutate.simulator.frame import RunOptions
 from triton_mutate.simulator.memory import Allocation, zeros
 from triton_mutate.simulator.observer import Observer
+from triton_mutate.simulator.views import input_allocation
 
 
 class Simulation:
@@ -70,6 +71,14 @@ class Simulation:
         self._ticks += 1
         if self._ticks % 256 == 0 and own_memory()[1] > self._memory_limit:
             raise Undecided(f"simulating this takes more than {limits.SIMULATOR_MEMORY_BYTES >> 30} GiB of memory")
+
+
+def blank_memory(call: Call, inputs: Iterable[tuple[str, View]]) -> list[Allocation]:
+    """Zeros that take room only where they are touched, and that may be read and written anywhere."""
+    memory = allocate(call, [input_allocation(name, view, None) for name, view in inputs], sparse=True)
+    for allocation in memory:
+        allocation.written, allocation.read_only = None, False
+    return memory
 
 
 def allocate(

@@ -10,7 +10,7 @@ from triton_mutate.base.views import ITEM_SIZES, Argument, Descriptor, View
 from triton_mutate.capture.trace import Call, Copy, Data, Fill, Launch, Sum, describe_configs
 from triton_mutate.grader.checks.host_steps import run_host_step
 from triton_mutate.grader.checks.lazy_memory import History, LazyTensor
-from triton_mutate.grader.checks.simulation import Simulation, allocate
+from triton_mutate.grader.checks.simulation import Simulation, blank_memory
 from triton_mutate.grader.estimate.counts import Counts, count_launch
 from triton_mutate.grader.estimate.profile import Binary, after, host_profile, launch_profile
 from triton_mutate.grader.estimate.work import Profile, Shapes, Steps
@@ -24,7 +24,6 @@ from triton_mutate.seeds import Case
 from triton_mutate.simulator.frame import RunOptions
 from triton_mutate.simulator.memory import Allocation
 from triton_mutate.simulator.observer import MemoryAccess, Observer
-from triton_mutate.simulator.views import input_allocation
 
 _INDEX_DTYPES = ("bool", "int16", "int32", "int64", "uint16", "uint32", "uint64")
 _MOST_BYTES = 2**23  # of integers, that a host step is carried out for
@@ -98,9 +97,7 @@ class _Indices(Observer):
 
 def _count_call(simulation: Simulation, case: Case, inputs: dict[int, History], call: Call) -> dict[int, Counts]:
     """By the number of the step."""
-    memory = allocate(call, [input_allocation("", view, None) for view in input_views(case)], sparse=True)
-    for allocation in memory:
-        allocation.written, allocation.read_only = None, False
+    memory = blank_memory(call, (("", view) for view in input_views(case)))
     indices = _Indices({memory[buffer]: history for buffer, history in inputs.items()})
     found = {}
     for number, step in enumerate(call.steps):

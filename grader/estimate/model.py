@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from triton_mutate.capture.target import PROGRAMS_PER_MULTIPROCESSOR, REGISTERS_PER_MULTIPROCESSOR
 from triton_mutate.grader.card import Card
 from triton_mutate.grader.estimate.counts import CACHE_LINE
 from triton_mutate.grader.estimate.work import Number, Profile, Work
 from triton_mutate.ir.concurrency import WARP
 
-_REGISTERS, _MOST_PROGRAMS, _SCHEDULERS = 2**16, 32, 4  # of a multiprocessor
+_SCHEDULERS = 4  # of a multiprocessor
 _RESERVED_BYTES = 1024  # of shared memory, for each program
 _LEAST_L1_BYTES = 28 * 1024
 _PLAIN_FLOPS = 256  # in a cycle, with no tensor cores
@@ -31,10 +32,10 @@ def room_for_programs(work: Work, card: Card) -> dict[str, Number]:
     """How many programs a multiprocessor holds, as far as each of its resources goes."""
     threads = work.warps * WARP
     return {
-        "registers": _REGISTERS // (np.ceil(work.registers / 8) * 8 * threads),
+        "registers": REGISTERS_PER_MULTIPROCESSOR // (np.ceil(work.registers / 8) * 8 * threads),
         "shared memory": card.sheet.shared_memory // (work.shared_memory + _RESERVED_BYTES),
         "threads": card.sheet.threads // threads,
-        "slots": _MOST_PROGRAMS + 0 * threads,
+        "slots": PROGRAMS_PER_MULTIPROCESSOR + 0 * threads,
     }
 
 

@@ -2,12 +2,10 @@
 
 import triton
 
-from triton_mutate.capture.target import MAX_THREADS, Target
+from triton_mutate.capture.target import MAX_THREADS, PROGRAMS_PER_MULTIPROCESSOR, REGISTERS_PER_MULTIPROCESSOR, Target
 from triton_mutate.capture.trace import Options
 from triton_mutate.simulator.frame import Hardware
 
-_PROGRAMS_PER_MULTIPROCESSOR = 32
-_REGISTERS_PER_MULTIPROCESSOR = 2**16
 _REGISTERS_PER_THREAD = 256
 _HISTOGRAMS_WRAP = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 8)
 
@@ -29,7 +27,7 @@ def _programs_per_multiprocessor(options: Options, target: Target) -> int:
     A cooperative launch fails unless all its programs fit, so it may count on as many as there are threads for.
     """
     threads = options.num_warps * target.warp_size
-    fitting = min(2 * MAX_THREADS // threads, _PROGRAMS_PER_MULTIPROCESSOR)
+    fitting = min(2 * MAX_THREADS // threads, PROGRAMS_PER_MULTIPROCESSOR)
     if not options.launch_cooperative_grid:
-        fitting = min(fitting, _REGISTERS_PER_MULTIPROCESSOR // (threads * (options.maxnreg or _REGISTERS_PER_THREAD)))
+        fitting = min(fitting, REGISTERS_PER_MULTIPROCESSOR // (threads * (options.maxnreg or _REGISTERS_PER_THREAD)))
     return max(fitting, 1)
